@@ -1,0 +1,160 @@
+"""Frozen, checked settings: the base of every task, model and planner."""
+
+import dataclasses
+import inspect
+import math
+import numbers
+import re
+import types
+import typing
+from functools import cache
+from typing import Annotated, Any, Literal, Self, dataclass_transform
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tasks.errors import InputError, suggest
+from tasks.fingerprint import fingerprint
+
+Array = NDArray[Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Between:
+    """The closed range of a numeric setting."""
+
+    low: float
+    high: float
+    wording: str
+
+
+Count = Annotated[int, Between(1, 10**9, "from 1 to 1,000,000,000")]
+Whole = Annotated[int, Between(0, 10**9, "from 0 to 1,000,000,000")]
+Positive = Annotated[float, Between(1e-300, math.inf, "above 0")]
+NonNegative = Annotated[float, Between(0, math.inf, "of at least 0")]
+Fraction = Annotated[float, Between(0, 1, "from 0 to 1")]
+
+_PLAIN = {
+    bool: ((bool, np.bool_), "True or False"),
+    int: (numbers.Integral, "a whole number"),
+    float: (numbers.Real, "a finite number"),
+    str: (str, "text in quotes"),
+    type(None): (type(None), "None"),
+}
+
+
+def expected(value: Any, hint: Any) -> str | None:
+    """What the annotation asks for, in words, if the value is something else."""
+    origin, parts = typing.get_origin(hint), typing.get_args(hint)
+    if origin is Annotated and isinstance(parts[1], Between):
+        fits = not expected(value, parts[0]) and parts[1].low <= value <= parts[1].high
+        return None if fits else f"{_PLAIN[parts[0]][1]} {parts[1].wording}"
+    if origin is Literal:
+        return None if isinstance(value, str) and value in parts else " or ".join(map(repr, parts))
+    if origin in (typing.Union, types.UnionType):
+        wanted = [expected(value, part) for part in parts]
+        return None if None in wanted else " or ".join(map(str, wanted))
+    if origin is typing.get_origin(typing.Callable):
+        return None if callable(value) else "a function"
+    if isinstance(hint, type) and hint in _PLAIN:
+        kind, wording = _PLAIN[hint]
+        fits = isinstance(value, kind)  # type: ignore[arg-type]
+        if fits and hint in (int, float):
+            fits = not isinstance(value, bool) and abs(value) < math.inf
+        return None if fits else wording
+    return None
+
+
+def require(name: str, value: Any, hint: Any) -> None:
+    """Refuse a value that does not fit its annotation."""
+    if wanted := expected(value, hint):
+        raise InputError(f"{name} must be {wanted}, not {value!r}")
+
+
+def _brief(value: Any) -> str:
+    text = repr(value.tolist() if isinstance(value, np.ndarray | np.generic) else value)
+    if callable(value) or len(text) > 60 or " at 0x" in text:
+        return f"<{getattr(value, '__name__', None) or fingerprint(value)[:6]}>"
+    return text
+
+
+@cache
+def _hints(cls: type) -> dict[str, Any]:
+    try:
+        return typing.get_type_hints(cls, include_extras=True)
+    except NameError:  # a quoted annotation that only a type checker can resolve
+        return {}
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Settings:
+    """Annotated class attributes become keyword settings that are checked, then frozen."""
+
+    def __init_subclass__(cls) -> None:
+        annotations = dict(inspect.get_annotations(cls))
+        for name, field in cls.__dataclass_fields__.items():
+            if name in vars(cls):  # so `steps = 100` changes a default without an annotation
+                annotations.setdefault(name, field.type)
+        cls.__annotations__ = annotations
+        for name in annotations:
+            if isinstance(default := vars(cls).get(name), np.ndarray | list | dict):
+                setattr(cls, name, dataclasses.field(default_factory=default.copy))
+        init = "__init__" not in vars(cls)
+        dataclasses.dataclass(cls, init=init, frozen=True, kw_only=True, eq=False, repr=False)
+
+    def __new__(cls, *arguments: Any, **settings: Any) -> Self:
+        known = [field.name for field in dataclasses.fields(cls)]
+        for name in settings:
+            if name not in known:
+                raise InputError(f"{cls.name()} has no setting '{name}'; {suggest(name, known)}")
+        return super().__new__(cls)
+
+    def __post_init__(self) -> None:
+        hints = _hints(type(self))  # type: ignore[arg-type]
+        for name, value in self.settings().items():
+            require(f"{self.name()}: {name}", value, hints.get(name))
+            if hints.get(name) in (float, Positive, NonNegative, Fraction):
+                object.__setattr__(self, name, float(value))  # mass=2 shares mass=1.0's kernel
+        self.validate()
+
+    def validate(self) -> None:
+        """Raise `InputError` if settings that are each valid do not fit together."""
+
+    @classmethod
+    def name(cls) -> str:
+        """The name on the command line: `PointMass` is `point-mass`."""
+        return re.sub(r"(?<=[a-z])(?=[A-Z])", "-", cls.__name__).lower()
+
+    def settings(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    def replace(self, **changes: Any) -> Self:
+        return type(self)(**self.settings() | changes)
+
+    def changed(self) -> dict[str, Any]:
+        """The settings that differ from their defaults."""
+        changed = {}
+        for field in dataclasses.fields(self):
+            value, default = getattr(self, field.name), field.default
+            if callable(field.default_factory):
+                default = field.default_factory()
+            if value is not default and fingerprint(value) != fingerprint(default):
+                changed[field.name] = value
+        return changed
+
+    @property
+    def label(self) -> str:
+        """As one would type it on the command line."""
+        return (self.name() + repr(self).removeprefix(type(self).__name__)).removesuffix("()")
+
+    def __repr__(self) -> str:
+        shown = [f"{name}={_brief(value)}" for name, value in self.changed().items()]
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+    def __eq__(self, other: Any) -> bool:
+        same_kind = type(other) is type(self)
+        return same_kind and fingerprint(self.settings()) == fingerprint(other.settings())
+
+    def __hash__(self) -> int:
+        return hash(type(self))

@@ -1,0 +1,136 @@
+"""The `Task` type: what is true and what is scored."""
+
+import dis
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, Any
+
+import numpy as np
+
+from tasks.errors import InputError, explain
+from tasks.maths import wrap
+from tasks.settings import Array, Between, Settings
+from tasks.spaces import Space
+
+Steps = Annotated[int, Between(1, 10**6, "from 1 to 1,000,000")]
+Numbers = Sequence[float] | Array
+
+
+class Task(Settings):
+    """Subclass this with `actions`, `start`, `dynamics` and `reward`; the rest is optional.
+
+    The functions are pure: `x` is the state, `u` the action, `w` holds `noise_size` standard
+    normal draws and `t` counts the episode's steps from 0.
+    """
+
+    steps: Steps = 100  # the length of an episode
+    horizon: Steps = 20  # how far planners look unless told otherwise
+
+    if TYPE_CHECKING:  # a subclass gives these as plain attributes or as properties
+
+        @property
+        def actions(self) -> Space: ...
+        @property
+        def noise_size(self) -> int: ...
+        @property
+        def equilibrium(self) -> Numbers | None: ...
+        @property
+        def states(self) -> int | None: ...
+        @property
+        def angles(self) -> tuple[int, ...]: ...
+    else:
+        actions = None
+        noise_size = 0
+        equilibrium = None  # the state that LQR linearises about
+        states = None  # how many states there are, if finitely many
+        angles = ()  # the coordinates on which the task repeats every full turn
+
+    def start(self, rng: np.random.Generator) -> Numbers:
+        """The first state of an episode."""
+        raise NotImplementedError
+
+    def dynamics(self, x: Array, u: Any, w: Array, t: int) -> Numbers:
+        """The next state."""
+        raise NotImplementedError
+
+    def reward(self, x: Array, u: Any, x_next: Array, t: int) -> float:
+        """What one step pays."""
+        raise NotImplementedError
+
+    def done(self, x: Array, u: Any, x_next: Array, t: int) -> bool:
+        """Whether this step ends the episode early."""
+        return False
+
+    def final_reward(self, x: Array) -> float:
+        """Paid once, on the episode's last state."""
+        return 0.0
+
+    def tail(self, x: Array) -> float:
+        """A guess at the return from `x` on, added past the horizon when tails are asked for."""
+        return 0.0
+
+    def success(self, x: Array) -> bool | None:
+        """Whether an episode that ends in `x` did the job."""
+        return None
+
+    def defines(self, function: str) -> bool:
+        return getattr(type(self), function) is not getattr(Task, function)
+
+    @cached_property
+    def size(self) -> int:
+        """The number of state coordinates."""
+        return np.size(self.start(np.random.default_rng(0)))
+
+    @cached_property
+    def time_varying(self) -> bool:
+        """Whether `dynamics`, `reward` or `done` reads `t`."""
+        for function in (self.dynamics, self.reward, self.done):
+            code = getattr(function, "__code__", None)
+            if code is None or code.co_argcount != 5:
+                return True
+            for op in dis.get_instructions(code):
+                names = op.argval if isinstance(op.argval, tuple) else (op.argval,)
+                if "LOAD" in op.opname and code.co_varnames[4] in names:
+                    return True
+        return False
+
+    def difference(self, a: Array, b: Array) -> Array:
+        """`a - b` for states along the last axis, the short way round on angles."""
+        change = np.subtract(a, b, dtype=float)
+        for i in self.angles:
+            change[..., i] = wrap(change[..., i])  # type: ignore[arg-type]
+        return change
+
+    def verify(self) -> None:
+        """Take one step in plain Python, and name whatever does not fit."""
+        name = type(self).__name__
+        if not isinstance(self.actions, Space):
+            raise InputError(f"{name} needs `actions`, such as Box(-1, 1) or Discrete(3)")
+        for function in ("start", "dynamics", "reward"):
+            if not self.defines(function):
+                raise InputError(f"{name} needs a `{function}` method")
+        x = self._tried("start", None, np.random.default_rng(0))
+        u = self.actions.as_argument(self.actions.rest.copy())
+        x_next = self._tried("dynamics", len(x), x.copy(), u, np.zeros(self.noise_size), 0)
+        for function in ("reward", "done"):
+            self._tried(function, 1, x, u, x_next, 0)
+        for function in ("final_reward", "tail"):
+            self._tried(function, 1, x_next)
+        if not all(isinstance(i, int) and 0 <= i < len(x) for i in self.angles):
+            raise InputError(f"{name}.angles must list coordinates from 0 to {len(x) - 1}")
+        if self.equilibrium is not None and np.size(self.equilibrium) != len(x):
+            raise InputError(f"{name}.equilibrium must be a state of {len(x)} numbers")
+
+    def _tried(self, function: str, size: int | None, *arguments: Any) -> Array:
+        name = f"{type(self).__name__}.{function}"
+        try:
+            result = getattr(self, function)(*arguments)
+            numbers = np.atleast_1d(np.asarray(result, dtype=float))
+        except Exception as error:
+            raise InputError(f"{name} fails on the first step: {explain(error)}") from error
+        if result is None:
+            raise InputError(f"{name} returns nothing; add a `return`")
+        if numbers.ndim != 1 or len(numbers) != (size or len(numbers)) or not len(numbers):
+            wanted = {None: "a flat list of numbers", 1: "one number"}.get(size, f"{size} numbers")
+            raise InputError(f"{name} returns shape {numbers.shape}; it must return {wanted}")
+        return numbers
