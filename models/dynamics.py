@@ -1,0 +1,165 @@
+"""`Dynamics`: a model bound to a task, ready to step, roll out and linearise."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from models import derivatives, rollouts
+from models.kernels.block import (
+    DONE,
+    MEAN,
+    PARTICLE,
+    REWARD,
+    TIME,
+    Kernel,
+    Simulator,
+    X,
+    new_block,
+    step,
+)
+from models.kernels.build import Kernels
+from models.kernels.jit import compiled
+from models.rollouts import Trajectory
+from tasks import Task
+from tasks.settings import Array
+
+
+class Transitions(NamedTuple):
+    x_next: Array  # [N, nx]
+    reward: Array  # [N]
+    done: Array  # [N]
+
+
+class Expansion(NamedTuple):
+    """Linear dynamics and a quadratic cost in z = (x, u), about each step of a path."""
+
+    F: Array  # [nx, n, T]: the Jacobian [A B]
+    g: Array  # [n, T]: the gradient of the cost, which is minus the reward
+    H: Array  # [n, n, T]: its Hessian
+
+
+@compiled
+def _step(sim: Simulator, block: Array) -> None:
+    step(sim, block, block.shape[1])
+
+
+class Dynamics:
+    """One kernel for the next state, joined to the task's own reward and termination.
+
+    Nothing here is metered: planners come through `Problem`.
+    """
+
+    particle_cost = 1  # transitions in one step of one particle
+    mean_cost = 1  # transitions in one step of the noise-free mean
+    keeps_states = False  # whether a task with finitely many states still has that few
+    no_lone_particles = ""  # why a particle cannot be stepped by itself, if it cannot
+
+    def __init__(
+        self, task: Task, kernel: Kernel, noise_size: int = 0, particles: int = 1, width: int = 0
+    ) -> None:
+        """`width` is the most sequences to roll out at once; by default they fit the L1 cache."""
+        self.task, self.kernel = task, kernel
+        self.stochastic = noise_size > 0
+        self.particles = particles if self.stochastic else 1
+        nx, nu = task.size, task.actions.size
+        self._scoring = scoring = Kernels(task)
+        self._window = Simulator(
+            nx, nu, noise_size, X + nx, X + nx + nu, X + 2 * nx + nu, task.steps, task.steps,
+            kernel.function, kernel.data, self._scorer("reward"), self._scorer("done"),
+            self._scorer("final_reward"), 0, scoring.data.ctypes.data,
+        )  # fmt: skip
+        # An odd multiple of 8, so that rows do not compete for the same cache sets.
+        self.width = width or max(72, 3000 // (self._window.w + noise_size) // 32 * 32 + 8)
+        self.is_angle = np.isin(np.arange(nx), task.angles)
+        self._low = np.concatenate([np.full(nx, -np.inf), task.actions.low])
+        self._high = np.concatenate([np.full(nx, np.inf), task.actions.high])
+
+    def _scorer(self, name: str) -> int:
+        return self._scoring[name].function if self.task.defines(name) else 0
+
+    @property
+    def slow_because(self) -> str:
+        """Why some part runs as plain Python; empty if none does."""
+        kernels = [self.kernel, *self._scoring.built.values()]
+        return next((kernel.slow_because for kernel in kernels if kernel.slow_because), "")
+
+    def window(self, stop: int, tail: bool = False) -> Simulator:
+        """The handle for planning up to step `stop`, with or without the task's tail there."""
+        kernel = self._scorer("tail") if tail and stop < self.task.steps else 0
+        return self._window._replace(stop=stop, tail=kernel)
+
+    def step(
+        self,
+        x: Array,
+        u: Array,
+        t: int | Array = 0,
+        w: Array | None = None,
+        particle: float | Array = MEAN,
+        sim: Simulator | None = None,
+    ) -> Transitions:
+        """One transition for each row of x [N, nx] and u [N, nu]; by default the mean one."""
+        sim = sim or self._window
+        block = self._block(sim, x, u, t)
+        block[PARTICLE], block[sim.w :] = particle, 0.0 if w is None else w.T
+        _step(sim, block)
+        return Transitions(block[sim.next : sim.w].T, block[REWARD], block[DONE] != 0)
+
+    def draw(self, rng: np.random.Generator, horizon: int) -> tuple[Array, Array]:
+        """Particle numbers [P] and their noise [P, H, nw], in mirrored pairs."""
+        if not self.stochastic:
+            return np.array([MEAN]), np.empty((1, horizon, 0))
+        noise = rng.standard_normal((self.particles, horizon, self._window.nw))
+        noise[1::2] = -noise[: self.particles - 1 : 2]
+        return rng.integers(2**20) + np.arange(self.particles, dtype=float), noise
+
+    def rollout(
+        self, sim: Simulator, x: Array, t: int, actions: Array, rng: np.random.Generator
+    ) -> tuple[Array, int]:
+        """The mean return of each sequence in actions [H, nu, N], and the live particle-steps."""
+        returns = np.zeros(actions.shape[2])
+        block = np.zeros((sim.w + sim.nw, min(self.width, len(returns) | 8)))
+        particles, noise = self.draw(rng, len(actions))
+        return returns, rollouts.roll_out(sim, block, x, t, actions, particles, noise, returns)
+
+    def simulate(
+        self,
+        sim: Simulator,
+        x: Array,
+        t: int,
+        actions: Array,
+        nominal: Array | None = None,
+        gains: Array | None = None,
+    ) -> Trajectory:
+        """The mean path under actions [H, nu], with feedback about nominal states if given."""
+        states = np.empty((len(actions) + 1, sim.nx))
+        states[0], actions, space = x, np.array(actions, dtype=float, order="C"), self.task.actions
+        if nominal is None or gains is None:
+            nominal, gains = states, np.empty((0, sim.nu, sim.nx))
+        T, total = rollouts.steer(
+            sim, new_block(sim, 1), t, nominal, gains, self.is_angle, space.low, space.high,
+            states, actions,
+        )  # fmt: skip
+        return Trajectory(states[: T + 1], actions[:T], total)
+
+    def linearise(self, x: Array, u: Array, t: int | Array = 0) -> Array:
+        """The Jacobians [nx, nx + nu, N] of the mean next state, at x [N, nx] and u [N, nu]."""
+        sim = self._window
+        F, scratch = np.empty((sim.nx, sim.nx + sim.nu, len(x))), np.empty((sim.nx + 3, len(x)))
+        block = self._block(sim, x, u, t)
+        derivatives.jacobians(sim, block, self._low, self._high, self.is_angle, scratch, F)
+        return F
+
+    def expand(self, sim: Simulator, x: Array, u: Array, x_next: Array, t: Array) -> Expansion:
+        """The local linear-quadratic problem about each of these transitions."""
+        F = self.linearise(x, u, t)
+        _, n, T = F.shape
+        block = self._block(sim, x, u, t)
+        block[sim.next : sim.w] = x_next.T
+        g, H = np.empty((n, T)), np.empty((n, n, T))
+        derivatives.cost_derivatives(sim, block, self._low, self._high, F, np.empty((5, n, T)), g, H)
+        return Expansion(F, g, H)
+
+    def _block(self, sim: Simulator, x: Array, u: Array, t: int | Array) -> Array:
+        block = new_block(sim, len(x))
+        block[TIME], block[X : sim.u], block[sim.u : sim.next] = t, x.T, u.T
+        return block

@@ -1,0 +1,150 @@
+"""The block: many transitions side by side, one per column, and the kernels that step it.
+
+A kernel is a function pointer `(data, block, width, n) -> failed` that works on the first n
+columns. Rollouts, derivatives and trees see only pointers, so they compile once for all tasks.
+"""
+
+import ctypes
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from models.kernels.jit import inline
+from tasks.settings import Array
+
+# The first rows of a block. The state, action, next state and noise follow from row X.
+TIME, PARTICLE, LIVE, REWARD, DONE, VALUE, X = range(7)
+MEAN = -1.0  # in the PARTICLE row: no particle, but the model's noise-free mean
+
+SIGNATURE = types.int64(types.voidptr, types.CPointer(types.float64), types.int64, types.int64)
+Callback = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5)
+_raised_in_python: list[BaseException] = []
+
+
+class Kernel(NamedTuple):
+    """A function's address, its data's address, and whatever keeps the two alive."""
+
+    function: int = 0
+    data: int = 0
+    owner: Any = None
+    slow_because: str = ""
+
+
+class Simulator(NamedTuple):
+    """What compiled code knows of a model: its sizes, its rows, and its kernels' addresses."""
+
+    nx: int
+    nu: int
+    nw: int
+    u: int  # the first row of the action, of the next state and of the noise
+    next: int
+    w: int
+    steps: int  # the end of the episode
+    stop: int  # the end of the planning window
+    dynamics: int
+    dynamics_data: int
+    reward: int  # the remaining kernels are 0 where the task has none
+    done: int
+    final_reward: int
+    tail: int
+    task_data: int
+
+
+class KernelError(RuntimeError):
+    """A kernel failed. No exception can cross a function pointer, so this fetches it."""
+
+    def __new__(cls, *arguments: Any) -> Any:
+        return _raised_in_python.pop() if _raised_in_python else super().__new__(cls, *arguments)
+
+
+def python_kernel(function: Callable[[Array], None], rows: int) -> Kernel:
+    """Put a Python function of a block behind a pointer."""
+
+    def callback(data: int, address: int, width: int, n: int) -> int:
+        try:
+            memory = (ctypes.c_double * ((rows - 1) * width + n)).from_address(address)
+            function(np.ndarray((rows, n), buffer=memory, strides=(8 * width, 8)))
+        except BaseException as error:
+            _raised_in_python[:] = [error]
+            return 1
+        return 0
+
+    pointer = Callback(callback)
+    return Kernel(ctypes.cast(pointer, ctypes.c_void_p).value or 0, 0, pointer)
+
+
+@intrinsic
+def _call_address(typing: Any, function: Any, data: Any, block: Any, width: Any, n: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        word = ir.IntType(64)
+        pointer = builder.inttoptr(arguments[0], ir.FunctionType(word, [word] * 4).as_pointer())
+        return builder.call(pointer, arguments[1:])
+
+    return types.int64(*[types.int64] * 5), emit
+
+
+@inline
+def call(function: int, data: int, block: Array, n: int, first: int = 0) -> None:
+    """Run a kernel on the columns from `first` up to `n`."""
+    if _call_address(function, data, block.ctypes.data + 8 * first, block.shape[1], n - first):
+        raise KernelError("a compiled function of the task failed, as on an index out of range")
+
+
+@inline
+def score(sim: Simulator, block: Array, n: int) -> None:
+    """Fill the REWARD and DONE rows. Final rewards and tails join the step that earns them."""
+    if sim.reward:
+        call(sim.reward, sim.task_data, block, n)
+    if sim.done:
+        call(sim.done, sim.task_data, block, n)
+    if sim.final_reward:
+        _add_value(sim.final_reward, sim.task_data, block, n, sim.steps, True)
+    if sim.tail:
+        _add_value(sim.tail, sim.task_data, block, n, sim.stop, False)
+
+
+@inline
+def _add_value(function: int, data: int, block: Array, n: int, end: int, if_done: bool) -> None:
+    first = n
+    for i in range(n):
+        first = min(first, i if _earns(block, i, end, if_done) else n)
+    if first < n:
+        call(function, data, block, n, first)
+        for i in range(first, n):
+            block[REWARD, i] += block[VALUE, i] if _earns(block, i, end, if_done) else 0.0
+
+
+@inline
+def _earns(block: Array, i: int, end: int, if_done: bool) -> bool:
+    last = block[TIME, i] + 1 == end
+    return if_done if block[DONE, i] else last
+
+
+@inline
+def step(sim: Simulator, block: Array, n: int) -> None:
+    """One transition in each column: fill the next state, the reward and DONE."""
+    call(sim.dynamics, sim.dynamics_data, block, n)
+    score(sim, block, n)
+
+
+@inline
+def fill(row: Array, value: float, n: int) -> None:
+    for i in range(n):
+        row[i] = value
+
+
+@inline
+def copy(target: Array, source: Array, n: int) -> None:
+    for i in range(n):
+        target[i] = source[i]
+
+
+def new_block(sim: Simulator, width: int) -> Array:
+    """[rows, width], every column live and set to the noise-free mean."""
+    block = np.zeros((sim.w + sim.nw, width))
+    block[LIVE], block[PARTICLE] = 1.0, MEAN
+    return block

@@ -1,0 +1,83 @@
+"""sin, cos and exp as plain arithmetic, since a call to the C library stops vectorisation."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic, register_jitable
+
+# No fastmath: a fused multiply in the range reduction would let huge arguments out of range.
+_exact = register_jitable(forceinline=True, fastmath=False, error_model="numpy", _nrt=False)
+
+
+def polynomial(coefficients: Sequence[float]) -> Any:
+    """A compiled c[0] + c[1] x + ..., by Estrin's scheme, whose steps overlap in the pipeline."""
+
+    @intrinsic
+    def evaluate(typing: Any, x: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            power, kind = arguments[0], arguments[0].type
+            fused = builder.module.declare_intrinsic(
+                "llvm.fmuladd", [kind], ir.FunctionType(kind, [kind] * 3)
+            )
+            terms = [kind(c) for c in coefficients]
+            while len(terms) > 1:
+                pairs = zip(terms[::2], terms[1::2], strict=False)
+                odd_one_out = terms[-1:] if len(terms) % 2 else []
+                terms = [builder.call(fused, [b, power, a]) for a, b in pairs] + odd_one_out
+                power = builder.fmul(power, power)
+            return terms[0]
+
+        return x(x), emit
+
+    return evaluate
+
+
+# Taylor series in half turns, and in units of ln 2, each cut below double precision.
+_sine = polynomial([(-1) ** k * math.pi ** (2 * k + 1) / math.factorial(2 * k + 1) for k in range(10)])
+_cosine = polynomial([(-1) ** k * math.pi ** (2 * k) / math.factorial(2 * k) for k in range(11)])
+_power_of_two = polynomial([math.log(2) ** k / math.factorial(k) for k in range(13)])
+
+
+@intrinsic
+def _low_bits_shifted(typing: Any, whole: Any, shift: Any) -> Any:
+    """The float whose bits are those of a whole number, shifted left."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        # After adding 1.5 * 2^52, the number sits in the low bits of the mantissa.
+        padded = builder.fadd(arguments[0], ir.DoubleType()(1.5 * 2.0**52))
+        bits = builder.shl(builder.bitcast(padded, ir.IntType(64)), arguments[1])
+        return builder.bitcast(bits, ir.DoubleType())
+
+    return types.float64(types.float64, types.int64), emit
+
+
+@_exact
+def _half_turns(x: float) -> tuple[float, float]:
+    """x = pi (k + r) with |r| <= 1/2: gives r and (-1)^k."""
+    turns = x * (1 / math.pi)
+    k = np.rint(turns)
+    return turns - k, math.copysign(1.0, _low_bits_shifted(k, 63))
+
+
+@_exact
+def sin(x: float) -> float:
+    r, sign = _half_turns(x)
+    return sign * r * _sine(r * r)
+
+
+@_exact
+def cos(x: float) -> float:
+    r, sign = _half_turns(x)
+    return sign * _cosine(r * r)
+
+
+@_exact
+def exp(x: float) -> float:
+    power = x * (1 / math.log(2))
+    power = -1023.0 if power < -1023.0 else 1024.0 if power > 1024.0 else power  # 0 and infinity
+    k = np.rint(power)
+    return _power_of_two(power - k) * _low_bits_shifted(k + 1023.0, 52)

@@ -1,0 +1,55 @@
+"""The decorators behind all of planlab's compiled code."""
+
+import hashlib
+import inspect
+import sys
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.extending import register_jitable
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Not fastmath=True, which would delete the checks for NaN.
+ARITHMETIC: dict[str, Any] = {
+    "fastmath": {"contract", "arcp", "nsz", "afn"},
+    "error_model": "numpy",
+}
+# Callers bring every array, so nothing is allocated and no reference is counted.
+_OPTIONS: dict[str, Any] = ARITHMETIC | {"_nrt": False, "no_cfunc_wrapper": True}
+_modules_with_compiled_code: set[str] = set()
+
+
+def inline(function: Function) -> Function:
+    """A helper that is compiled into its compiled callers."""
+    _modules_with_compiled_code.add(function.__module__)
+    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+def called(function: Function) -> Function:
+    """A helper too large to copy into each place that calls it."""
+    _modules_with_compiled_code.add(function.__module__)
+    return cast(Function, register_jitable(**_OPTIONS)(function))
+
+
+def compiled(function: Function) -> Function:
+    """A function called from Python; it is compiled on first use and then kept on disk."""
+    _modules_with_compiled_code.add(function.__module__)
+    # Numba's cache misses edits to helpers in other files, but it does go by this name.
+    function.__qualname__ += "_" + _source_stamp(function.__module__)
+    return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+
+
+@cache
+def _source_stamp(name: str) -> str:
+    module = sys.modules[name]
+    imported = {
+        value.__name__ if inspect.ismodule(value) else getattr(value, "__module__", None)
+        for value in vars(module).values()
+    }
+    stamps = [_source_stamp(other) for other in sorted(_modules_with_compiled_code & imported - {name})]
+    source = Path(inspect.getfile(module)).read_bytes() + Path(__file__).read_bytes()
+    return hashlib.sha256(source + "".join(stamps).encode()).hexdigest()[:8]

@@ -1,0 +1,122 @@
+"""Compiled rollouts: many action sequences side by side, or one feedback policy."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from models.kernels.block import DONE, LIVE, PARTICLE, REWARD, TIME, Simulator, X, copy, fill, step
+from models.kernels.jit import compiled, inline
+from tasks.maths import wrap
+from tasks.settings import Array
+
+wrapped = inline(wrap)
+
+
+class Trajectory(NamedTuple):
+    """A path of T steps; T is less than the horizon if the episode ends on the way."""
+
+    states: Array  # [T + 1, nx]
+    actions: Array  # [T, nu]
+    total: float  # the return
+
+
+@compiled
+def all_within(actions: Array, low: Array, high: Array, whole: bool) -> bool:
+    """Whether actions [H, nu, N] are all legal."""
+    legal = True
+    for h in range(actions.shape[0]):
+        for j in range(actions.shape[1]):
+            row, least, most = actions[h, j], low[j], high[j]
+            for i in range(len(row)):
+                legal &= (least <= row[i]) & (row[i] <= most)
+            for i in range(len(row) if whole else 0):
+                legal &= row[i] == np.floor(row[i])
+    return legal
+
+
+@compiled
+def roll_out(
+    sim: Simulator,
+    block: Array,
+    x: Array,  # [nx]
+    start: int,
+    actions: Array,  # [H, nu, N]
+    particles: Array,  # [P]
+    noise: Array,  # [P, H, nw], the same for every sequence
+    returns: Array,  # [N], zero on entry
+) -> int:
+    """Add up each sequence's mean return over the particles, and count the live steps."""
+    steps = 0
+    for first in range(0, len(returns), block.shape[1]):
+        n = min(block.shape[1], len(returns) - first)
+        for p in range(len(particles)):
+            fill(block[PARTICLE], particles[p], n)
+            fill(block[LIVE], 1.0, n)
+            for j in range(sim.nx):
+                fill(block[X + j], x[j], n)
+            live = n
+            for h in range(len(actions)):
+                fill(block[TIME], start + h, n)
+                for j in range(sim.nu):
+                    copy(block[sim.u + j], actions[h, j, first:], n)
+                for j in range(sim.nw):
+                    fill(block[sim.w + j], noise[p, h, j], n)
+                step(sim, block, n)
+                steps += live
+                live = _advance(sim, block, n, returns[first:], 1 / len(particles))
+                if live == 0:
+                    break
+    return steps
+
+
+@inline
+def _advance(sim: Simulator, block: Array, n: int, returns: Array, weight: float) -> int:
+    """Bank the rewards and move on. A column that has ended stays at its last live state."""
+    live, reward, done = block[LIVE], block[REWARD], block[DONE]
+    count = 0
+    for i in range(n):
+        returns[i] += weight * reward[i] if live[i] else 0.0
+        going = (live[i] != 0) & (done[i] == 0)
+        live[i] = going
+        count += going
+    for j in range(sim.nx):
+        x, x_next = block[X + j], block[sim.next + j]
+        for i in range(n):
+            old, new = x[i], x_next[i]
+            x[i] = new if live[i] else old
+    return count
+
+
+@compiled
+def steer(
+    sim: Simulator,
+    block: Array,  # one column
+    start: int,
+    nominal_states: Array,  # [T + 1, nx]
+    gains: Array,  # [T, nu, nx]; T may be 0
+    is_angle: Array,  # [nx]
+    low: Array,
+    high: Array,
+    states: Array,  # [H + 1, nx], filled from its first row
+    actions: Array,  # [H, nu], corrected in place
+) -> tuple[int, float]:
+    """Follow u = clip(actions[h] - gains[h] (x - nominal_states[h])); gives steps and return."""
+    column, total = block[:, 0], 0.0
+    for h in range(len(actions)):
+        column[TIME] = start + h
+        copy(column[X:], states[h], sim.nx)
+        for i in range(sim.nx if h < len(gains) else 0):
+            error = states[h, i] - nominal_states[h, i]
+            error = wrapped(error) if is_angle[i] else error
+            for j in range(sim.nu):
+                actions[h, j] -= gains[h, j, i] * error
+        for j in range(sim.nu):
+            if np.isnan(actions[h, j]):  # the path has blown up, and NaN is no legal action
+                return h, np.nan
+            column[sim.u + j] = actions[h, j] = min(max(actions[h, j], low[j]), high[j])
+        step(sim, block, 1)
+        copy(states[h + 1], column[sim.next :], sim.nx)
+        total += column[REWARD]
+        if column[DONE]:
+            return h + 1, total
+    return len(actions), total
