@@ -1,0 +1,105 @@
+"""CMA-ES. Symbols follow Hansen's tutorial (arXiv:1604.00772), with positive weights only.
+
+Departures, for the few generations that a control step affords:
+- c1 and cmu are scaled up until a generation renews `renewal` of C; `renewal=0` is the tutorial.
+- A Cholesky factor L stands in for the square root of C (Krause et al. 2016).
+- A sample is clipped to the limits, and the update learns from the clipped step.
+"""
+
+from functools import lru_cache
+from math import exp, log, sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from planners import noise
+from planners.plan import Plan
+from planners.planner import needs_continuous
+from planners.problem import Problem
+from planners.sampler import Generation, Sampler
+from tasks.settings import Array, Count, Fraction, Positive
+
+
+class Rates(NamedTuple):
+    w: Array  # recombination weights, best first
+    mu_eff: float
+    c_sigma: float
+    d_sigma: float
+    c_c: float
+    c_1: float
+    c_mu: float
+
+
+@lru_cache(maxsize=64)
+def rates(n: int, samples: int, parents: float, renewal: float) -> Rates:
+    """The tutorial's defaults for n variables."""
+    mu = max(1, int(parents * samples))
+    w = log(mu + 0.5) - np.log(np.arange(1, mu + 1))
+    w /= w.sum()
+    mu_eff = float(1 / (w @ w))
+    c_sigma = (mu_eff + 2) / (n + mu_eff + 5)
+    d_sigma = 1 + 2 * max(0, sqrt((mu_eff - 1) / (n + 1)) - 1) + c_sigma
+    c_c = (4 + mu_eff / n) / (n + 4 + 2 * mu_eff / n)
+    c_1 = 2 / ((n + 1.3) ** 2 + mu_eff)
+    c_mu = min(0.99 - c_1, 2 * (mu_eff - 2 + 1 / mu_eff) / ((n + 2) ** 2 + mu_eff))
+    boost = max(1.0, min(renewal, 0.99) / (c_1 + c_mu))  # below 1, C stays positive definite
+    return Rates(w, mu_eff, c_sigma, d_sigma, c_c, boost * c_1, boost * c_mu)
+
+
+class CMAES(Sampler):
+    """CEM with momentum: evolution paths shape the covariance and set the step size."""
+
+    iterations: Count = 8  # generations
+    parents: Fraction = 0.25  # the share of samples with any weight; the tutorial has 0.5
+    sigma: Positive = 0.4  # the first step size, in half-ranges of the action
+    renewal: Fraction = 0.2
+
+    def plan(
+        self, problem: Problem, x: Array, previous: Plan | None, rng: np.random.Generator
+    ) -> Plan:
+        samples, generations = self.split(problem)
+        m, space = self.first_guess(problem, previous), problem.actions
+        n, unit = m.size, np.where(space.scale > 0, space.scale, 1.0)
+        w, mu_eff, c_sigma, d_sigma, c_c, c_1, c_mu = rates(n, samples, self.parents, self.renewal)
+        sigma, C, L, p_sigma, p_c = self.sigma, np.eye(n), np.eye(n), np.zeros(n), np.zeros(n)
+        chi_n = sqrt(n) * (1 - 1 / (4 * n) + 1 / (21 * n**2))  # the mean length of N(0, I)
+
+        for g in range(1, generations + 1):
+            # Sample and rank.
+            z = noise.standard_normal(rng, samples, n)
+            candidates = space.clip(m + sigma * unit * (L @ z.T).T.reshape(samples, *m.shape))
+            returns = self.score(problem, x, candidates)
+            parents = (-returns).argsort()[: len(w)]
+            parents[returns[parents] == -np.inf] = parents[0]  # a NaN rollout is no parent
+            problem.show(Generation(candidates, returns, parents))
+
+            # Move the mean.
+            y = ((candidates[parents] - m) / (sigma * unit)).reshape(-1, n)
+            y_w = w @ y
+            m = m + sigma * unit * y_w.reshape(m.shape)
+            if g == generations:
+                break
+
+            # Accumulate the two evolution paths.
+            p_sigma = (1 - c_sigma) * p_sigma + sqrt(c_sigma * (2 - c_sigma) * mu_eff) * (w @ z[parents])
+            length = sqrt(p_sigma @ p_sigma) / chi_n
+            h_sigma = length / sqrt(1 - (1 - c_sigma) ** (2 * g)) < 1.4 + 2 / (n + 1)
+            p_c = (1 - c_c) * p_c + h_sigma * sqrt(c_c * (2 - c_c) * mu_eff) * y_w
+
+            # Adapt the covariance (rank one and rank mu), then the step size.
+            C *= 1 - c_1 - c_mu + (1 - h_sigma) * c_1 * c_c * (2 - c_c)
+            C += np.outer(c_1 * p_c, p_c) + (c_mu * w * y.T) @ y
+            C.flat[:: n + 1] += 1e-12 * C.trace() / n + 1e-200  # against rounding
+            L = np.linalg.cholesky(C)
+            sigma = min(max(sigma * exp(c_sigma / d_sigma * (length - 1)), 1e-100), 1e100)
+
+        return self.follow(problem, m)
+
+    def most_iterations(self, problem: Problem) -> int:
+        return self.iterations
+
+    def unsupported(self, problem: Problem) -> str | None:
+        return needs_continuous(problem) or super().unsupported(problem)
+
+    def memory(self, problem: Problem) -> float:
+        return super().memory(problem) + 40.0 * (self.length(problem) * problem.nu) ** 2

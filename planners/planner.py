@@ -1,0 +1,61 @@
+"""`Planner`: frozen settings and one method."""
+
+import numpy as np
+
+from planners.plan import Plan
+from planners.problem import Problem
+from tasks import InputError
+from tasks.settings import Array, Settings
+
+
+class Planner(Settings):
+    """Subclass this with `plan`. A planner keeps no state: what carries over is in `previous`."""
+
+    def plan(
+        self, problem: Problem, x: Array, previous: Plan | None, rng: np.random.Generator
+    ) -> Plan:
+        """Decide what to do from state x. `previous` is this episode's last plan, if any."""
+        raise InputError(f"{type(self).__name__} needs `plan(self, problem, x, previous, rng)`")
+
+    def unsupported(self, problem: Problem) -> str | None:
+        """Why this planner cannot take the problem, if it cannot."""
+        return too_small(problem, problem.rollout_cost)
+
+    @property
+    def sized(self) -> bool:
+        """Whether the settings fix the amount of work, so that no budget is needed."""
+        return False
+
+    def candidate_cost(self, problem: Problem) -> int:
+        """The transitions that it takes to try one plan."""
+        return problem.rollout_cost
+
+    def memory(self, problem: Problem) -> float:
+        """Roughly the most bytes that a decision holds; by default, all its candidates twice."""
+        rollouts = problem.affordable_rollouts if problem.budget < np.inf else 0
+        return 16.0 * rollouts * problem.horizon * problem.nu
+
+    def decide(
+        self,
+        problem: Problem,
+        x: Array,
+        previous: Plan | None = None,
+        rng: np.random.Generator | None = None,
+    ) -> Plan:
+        """Call `plan` under the rules; this is how the harness does it."""
+        problem.origin, problem.deciding = np.array(x, dtype=float), True
+        plan = self.plan(problem, problem.origin.copy(), previous, rng or np.random.default_rng(0))
+        problem.deciding = False
+        if not isinstance(plan, Plan):
+            name = type(self).__name__
+            raise InputError(f"{name}.plan must return a Plan, as problem.follow(actions) does")
+        return plan
+
+
+def too_small(problem: Problem, needed: int) -> str | None:
+    """The usual reason for `unsupported`."""
+    return f"needs {needed:,} transitions a decision" if problem.budget < needed else None
+
+
+def needs_continuous(problem: Problem) -> str | None:
+    return "needs continuous actions" if problem.discrete else None

@@ -1,0 +1,226 @@
+"""`Problem`: one decision, and a planner's only way to the model. It counts what is spent."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from models import Dynamics, Known, Model
+from models.dynamics import Expansion, Transitions
+from models.kernels.block import Simulator, new_block
+from models.rollouts import Trajectory, all_within
+from planners.plan import OpenLoop
+from tasks import Discrete, InputError, Task
+from tasks.settings import Array
+
+
+class PlanningError(RuntimeError):
+    """A planner broke a rule, or found nothing to act on."""
+
+
+@dataclass
+class Meter:
+    """The charges so far, in transitions: one step of one particle through one member is 1."""
+
+    steps: int = 0
+    jacobians: int = 0  # nx + nu each
+    hessians: int = 0  # (nx + nu)(nx + nu + 1) / 2 each
+    transitions: int = 0  # the three together
+    candidates: int = 0  # whole rollouts scored; a count, not a charge
+
+    def add(self, other: "Meter") -> None:
+        for name, count in vars(other).items():
+            setattr(self, name, getattr(self, name) + count)
+
+
+class Problem:
+    """Maximise the return over the steps from `t` to `t + horizon`, within `budget` transitions."""
+
+    def __init__(
+        self,
+        task: Task,
+        model: Model | Dynamics | None = None,
+        *,
+        budget: int | None = None,
+        horizon: int | None = None,
+        t: int = 0,
+        rng: np.random.Generator | None = None,
+        tail: bool = False,
+        trace: bool = False,
+    ) -> None:
+        self._model = model if isinstance(model, Dynamics) else (model or Known()).bind(task)
+        self._rng = rng or np.random.default_rng(0)
+        self.t, self.horizon = t, min(horizon or task.horizon, task.steps - t)
+        self._sim = self._model.window(t + self.horizon, tail)
+        self.budget = math.inf if budget is None else budget
+        self.meter = Meter()
+        self.origin: Array = np.empty(0)  # the state that forecasts start from
+        self.deciding = False  # while the planner is at work, a forecast is charged
+        self.trace: list[Any] | None = [] if trace else None
+
+        self.actions, self.nx, self.nu = task.actions, task.size, task.actions.size
+        self.discrete = isinstance(task.actions, Discrete)
+        self.stochastic = self._model.stochastic
+        self.difference = task.difference
+        self.equilibrium = task.equilibrium
+        self.states = task.states if self._model.keeps_states else None
+        self.time_varying = task.time_varying
+        self.particle_cost = self._model.particle_cost
+        self.no_lone_particles = self._model.no_lone_particles
+        # Whether the window's last step earns a final reward or a tail.
+        last = t + self.horizon == task.steps
+        self.has_end_value = bool(self._sim.final_reward if last else self._sim.tail)
+
+    def same_as(self, earlier: "Problem") -> bool:
+        """Whether this is the earlier problem again, only later in the episode."""
+        plain = not (self.time_varying or self.has_end_value or earlier.has_end_value)
+        return plain and self.horizon == earlier.horizon and self.continues(earlier)
+
+    def continues(self, earlier: "Problem") -> bool:
+        """Whether what was learned about the earlier problem's model still holds."""
+        return self._model is earlier._model
+
+    # Prices
+
+    @property
+    def remaining(self) -> float:
+        return self.budget - self.meter.transitions
+
+    @property
+    def rollout_cost(self) -> int:
+        """Of scoring one candidate with `returns`."""
+        return self.horizon * self._model.particles * self._model.particle_cost
+
+    @property
+    def path_cost(self) -> int:
+        """Of one `simulate`. An `expand` of that path costs nx + nu times as much."""
+        return self.horizon * self._model.mean_cost
+
+    @property
+    def affordable_rollouts(self) -> int:
+        if self.budget == math.inf:
+            raise InputError("this planner sizes itself from the budget; give one")
+        return int(self.remaining // self.rollout_cost)
+
+    def charge(self, steps: int = 0, jacobians: int = 0, hessians: int = 0) -> None:
+        meter, n = self.meter, self.nx + self.nu
+        meter.steps += steps
+        meter.jacobians += jacobians
+        meter.hessians += hessians
+        meter.transitions += steps + n * jacobians + n * (n + 1) // 2 * hessians
+        if meter.transitions > self.budget:
+            raise PlanningError(
+                f"the planner spent {meter.transitions:,} transitions of a budget of "
+                f"{self.budget:,}; size its work by problem.affordable_rollouts or .remaining"
+            )
+
+    # The model
+
+    def returns(self, x: Array, candidates: Array) -> Array:
+        """The predicted return of each sequence in candidates [N, horizon, nu]; NaN is -inf."""
+        actions = self._legal(candidates, (len(candidates), self.horizon, self.nu))
+        returns, steps = self._model.rollout(self._sim, self._state(x), self.t, actions, self._rng)
+        self.meter.candidates += len(returns)
+        self.charge(steps * self._model.particle_cost)
+        if not math.isfinite(returns.sum()):
+            if np.isnan(returns).all():
+                raise PlanningError("every rollout gave NaN; look at the dynamics and the reward")
+            returns[np.isnan(returns)] = -np.inf
+        return returns
+
+    def simulate(
+        self, x: Array, actions: Array, nominal: Array | None = None, gains: Array | None = None
+    ) -> Trajectory:
+        """The noise-free path under u = clip(actions[h] - gains[h] (x - nominal[h]))."""
+        if np.shape(actions) != (self.horizon, self.nu):
+            raise PlanningError(f"simulate needs actions of shape {(self.horizon, self.nu)}")
+        path = self._model.simulate(self._sim, self._state(x), self.t, actions, nominal, gains)
+        self.meter.candidates += 1
+        self.charge(len(path.actions) * self._model.mean_cost)
+        return path
+
+    def step(self, x: Array, u: Array, t: int | Array) -> Transitions:
+        """One noise-free transition for each row of x [N, nx] and u [N, nu]."""
+        self._legal(np.asarray(u)[:, None], (len(x), 1, self.nu))
+        self.charge(len(x) * self._model.mean_cost)
+        return self._model.step(np.asarray(x), np.asarray(u), t, sim=self._sim)
+
+    def expand(self, x: Array, u: Array, x_next: Array, t: Array | None = None) -> Expansion:
+        """Jacobians and cost derivatives about transitions, by default those of successive steps."""
+        self.charge(jacobians=len(u) * self._model.mean_cost)
+        times = np.arange(self.t, self.t + len(u)) if t is None else t
+        return self._model.expand(self._sim, x, u, x_next, times)
+
+    def single_steps(self, x: Array) -> tuple[Simulator, Array]:
+        """For `Stepping`, which does the charging: the model's handle and a block."""
+        self._state(x)
+        return self._sim, new_block(self._sim, 1)
+
+    # Free of charge
+
+    def sample_actions(self, rng: np.random.Generator, n: int) -> Array:
+        """n uniformly random sequences, [n, horizon, nu]."""
+        return self.actions.sample(rng, n, self.horizon)
+
+    def rest(self) -> Array:
+        """The sequence that does least, [horizon, nu]."""
+        return self.actions.rest[None].repeat(self.horizon, axis=0)
+
+    def padded(self, actions: Array) -> Array:
+        """These actions cut to the horizon, or filled up to it with rest."""
+        if len(actions) >= self.horizon:
+            return actions[: self.horizon]
+        return np.concatenate([actions, self.rest()[len(actions) :]])
+
+    def follow(self, actions: Array) -> OpenLoop:
+        """The plan that plays these actions [horizon, nu]."""
+        if np.shape(actions) != (self.horizon, self.nu):
+            raise PlanningError(
+                f"a plan needs actions of shape {(self.horizon, self.nu)}, not {np.shape(actions)}"
+            )
+        return OpenLoop(self, actions)
+
+    def show(self, frame: Any) -> None:
+        """Keep a stage of the search for drawing, if a trace was asked for."""
+        if self.trace is not None:
+            self.trace.append(frame)
+
+    # Forecasts for reports, which are free once the decision is made
+
+    def forecast_step(self, x: Array, u: Array, t: int) -> Transitions:
+        if self.deciding:
+            self.charge(self._model.mean_cost)
+        return self._model.step(self._state(x)[None], u[None], t, sim=self._sim)
+
+    def forecast_return(self, actions: Array, model: Dynamics | None = None) -> float:
+        """The return of these actions from the origin, on this model or on another."""
+        model, rng = model or self._model, np.random.default_rng(self.t)
+        sim = model.window(self.t + self.horizon, bool(self._sim.tail))
+        sequence = self._legal(actions[None], (1, len(actions), self.nu))
+        returns, steps = model.rollout(sim, self._state(self.origin), self.t, sequence, rng)
+        if self.deciding:
+            self.charge(steps * model.particle_cost)
+        return float(returns[0])
+
+    def _state(self, x: Array) -> Array:
+        x = np.array(x, dtype=float)
+        if x.shape != (self.nx,):
+            raise PlanningError(f"a state has shape {(self.nx,)}, not {x.shape}")
+        if not self.origin.size:
+            self.origin = x
+        return x
+
+    def _legal(self, candidates: Array, shape: tuple[int, int, int]) -> Array:
+        """The candidates as rollouts want them, [H, nu, N]."""
+        candidates = np.asarray(candidates, dtype=float)
+        if candidates.shape != shape or not shape[0]:
+            raise PlanningError(
+                f"candidates must have shape (N, {shape[1]}, {shape[2]}), not {candidates.shape}"
+            )
+        actions = np.ascontiguousarray(candidates.transpose(1, 2, 0))
+        if not all_within(actions, self.actions.low, self.actions.high, self.discrete):
+            raise PlanningError(
+                f"a candidate has an action outside {self.actions}; use problem.actions.clip"
+            )
+        return actions

@@ -1,0 +1,23 @@
+"""Random actions: the floor in every table."""
+
+import numpy as np
+
+from planners.plan import Plan
+from planners.planner import Planner
+from planners.problem import Problem
+from tasks.settings import Array
+
+
+class Random(Planner):
+    """Uniformly random actions, with no look at the model."""
+
+    def plan(
+        self, problem: Problem, x: Array, previous: Plan | None, rng: np.random.Generator
+    ) -> Plan:
+        return problem.follow(problem.sample_actions(rng, 1)[0])
+
+    def unsupported(self, problem: Problem) -> None:
+        return None
+
+    def memory(self, problem: Problem) -> float:
+        return 0.0

@@ -1,0 +1,148 @@
+"""`solve_lqr`: linear-quadratic control in the textbook's notation."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.linalg import solve_discrete_lyapunov
+
+from models.dynamics import Expansion
+from planners.backward import Law, backward_pass
+from tasks import InputError
+from tasks.linear import as_matrix
+from tasks.settings import Array, require
+from tasks.task import Steps
+
+LARGEST_SOLUTION = 2**28  # numbers, which is 2 GB
+
+
+@dataclass(frozen=True)
+class LQRSolution:
+    """The law u = k - K x and the cost-to-go x'Px + p'x + constant.
+
+    With a horizon, every field is indexed by the step first. Before the action is chosen, the
+    cost-to-go is x'Qxx x + u'Quu u + 2 u'Qux x + qx'x + qu'u, and a constant.
+    """
+
+    K: Array
+    k: Array
+    P: Array
+    p: Array
+    constant: Array
+    Qxx: Array
+    Qux: Array
+    Quu: Array
+    qx: Array
+    qu: Array
+
+
+def solve_lqr(
+    A: ArrayLike,
+    B: ArrayLike,
+    Q: ArrayLike,
+    R: ArrayLike,
+    *,
+    horizon: int | None = None,
+    Qf: ArrayLike | None = None,
+    N: ArrayLike = 0.0,
+    c: ArrayLike = 0.0,
+    q: ArrayLike = 0.0,
+    r: ArrayLike = 0.0,
+    qf: ArrayLike | None = None,
+) -> LQRSolution:
+    """Minimise the sum of x'Qx + u'Ru + 2 x'Nu + q'x + r'u, where x' = Ax + Bu + c.
+
+    With a horizon, any term may have a leading time axis, and the last state costs
+    x'Qf x + qf'x, by default the last Q and q. Without one, the law is the stabilising one.
+    """
+    require("horizon", horizon, Steps | None)
+    nx = np.atleast_1d(as_matrix("A", A)).shape[-1]
+    nu = as_matrix("B", B).shape[-1] if np.ndim(B) > 1 else 1
+    if (horizon or 1) * (nx + nu) ** 2 > LARGEST_SOLUTION // 4:
+        raise InputError(f"{horizon:,} steps of this size need over 2 GB; use a shorter horizon")
+
+    def term(name: str, value: Any, *shape: int) -> Array:
+        if horizon and as_matrix(name, value).ndim > len(shape):
+            return as_matrix(name, value, horizon, *shape)
+        return as_matrix(name, value, *shape)[None].repeat(horizon or 1, axis=0)
+
+    F = np.concatenate([term("A", A, nx, nx), term("B", B, nx, nu)], axis=2)
+    Qs, Ns, qs, cs = term("Q", Q, nx, nx), term("N", N, nx, nu), term("q", q, nx), term("c", c, nx)
+    cost = np.block([[Qs, Ns], [Ns.mT, term("R", R, nu, nu)]])
+    cost, g = (cost + cost.mT) / 2, np.concatenate([qs, term("r", r, nu)], axis=1)
+
+    if horizon:
+        P = Qs[-1] if Qf is None else as_matrix("Qf", Qf, nx, nx)
+        p = qs[-1] if qf is None else as_matrix("qf", qf, nx)
+    elif Qf is not None or qf is not None or cs.any() or g.any():
+        raise InputError("Qf, qf, c, q and r need a finite problem; give a horizon")
+    else:
+        P, p = _steady_cost_to_go(F[0], cost[0]), np.zeros(nx)
+    law = _recursion(F, cost, g, cs, (P + P.T) / 2, p)
+
+    later = np.einsum("ti,tij,tj->t", cs, law.P[1:] / 2, cs) + (law.p[1:] * cs).sum(axis=1)
+    gained = later + (law.q[:, nx:] * law.k).sum(axis=1) / 2
+    constant = np.append(gained[::-1].cumsum()[::-1], 0.0)
+    blocks = law.Q[:, :nx, :nx] / 2, law.Q[:, nx:, :nx] / 2, law.Q[:, nx:, nx:] / 2
+    fields = law.K, law.k, law.P / 2, law.p, constant, *blocks, law.q[:, :nx], law.q[:, nx:]
+    return LQRSolution(*(field if horizon else field[0] for field in fields))
+
+
+def _recursion(F: Array, cost: Array, g: Array, c: Array, P: Array, p: Array) -> Law:
+    """The backward pass, whose quadratics carry a factor 1/2 and have time last."""
+    expansion = Expansion(*(np.moveaxis(part, 0, -1).copy() for part in (F, g, 2 * cost)))
+    law = backward_pass(expansion, c=c, final=(2 * P, p), unroll=False)
+    if law is None or not np.isfinite(law.P).all():
+        raise InputError(
+            "R + B'PB is not positive definite and finite at some step, so no action is best; "
+            "make R positive definite, or give a final cost Qf that is"
+        )
+    return law
+
+
+def _steady_cost_to_go(F: Array, cost: Array) -> Array:
+    """Policy iteration (Hewer 1971): Newton's method on the Riccati equation."""
+    nx, n = F.shape
+    K, P, moved = _stabilising_gain(F), np.zeros((nx, nx)), np.inf
+    for _ in range(200):
+        closed = np.vstack([np.eye(nx), -K])  # z = closed x
+        if _radius(F @ closed) > 1 - 1e-10:
+            break
+        P, old = solve_discrete_lyapunov((F @ closed).T, closed.T @ cost @ closed), P
+        P = (P + P.T) / 2
+        moved, moved_before = np.abs(P - old).max(), moved
+        if moved_before <= moved <= 1e-6 * np.abs(P).max() or moved <= 1e-15 * np.abs(P).max():
+            return P  # only rounding is left
+        K = _recursion(F[None], cost[None], np.zeros((1, n)), np.zeros((1, nx)), P, np.zeros(nx)).K[0]
+    raise InputError(
+        "no law is both optimal and stabilising: a mode on the unit circle costs nothing, or the "
+        "cost has no lower bound; make Q positive definite, or give a horizon"
+    )
+
+
+def _stabilising_gain(F: Array) -> Array:
+    """Any will do, so run the recursion on unit costs until its gain is one."""
+    nx, n = F.shape
+    A, B = F[:, :nx], F[:, nx:]
+    B = B / (norms := np.where(B.any(axis=0), np.linalg.norm(B, axis=0), 1.0))
+    for mode in np.linalg.eigvals(A):
+        if abs(mode) > 1 - 1e-10:  # the Hautus test
+            strengths = np.linalg.svdvals(np.hstack([A - mode * np.eye(nx), B]))
+            if strengths[-1] <= 1e-12 * max(strengths[0], 1.0):
+                raise InputError(
+                    f"the mode of A with eigenvalue {np.real_if_close(mode):.6g} is not stable and "
+                    "B cannot control it, so no law stabilises; add an input or give a horizon"
+                )
+    T, P = 16, np.eye(nx)
+    system, unit = np.tile(np.hstack([A, B]), (T, 1, 1)), np.tile(np.eye(n), (T, 1, 1))
+    for _ in range(2000):
+        law = _recursion(system, unit, np.zeros((T, n)), np.zeros((T, nx)), P, np.zeros(nx))
+        if _radius(A - B @ law.K[0]) < 1 - 1e-9:
+            return np.asarray(law.K[0] / norms[:, None])
+        P = law.P[0] / 2
+    raise InputError("B controls an unstable mode of A too weakly to stabilise it; give a horizon")
+
+
+def _radius(matrix: Array) -> float:
+    return float(np.abs(np.linalg.eigvals(matrix)).max())

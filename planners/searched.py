@@ -1,0 +1,103 @@
+"""A finished UCT search, read as a policy."""
+
+import numpy as np
+
+from planners import graph
+from planners.plan import Plan
+from planners.problem import PlanningError, Problem
+from planners.tree import Tree
+from tasks.settings import Array
+
+
+def _pick(values: Array, visits: Array, choose: str) -> int:
+    """The best mean or the most visited; the other breaks ties, and NaN ranks last."""
+    usable = values > -np.inf
+    if not usable.any():
+        raise PlanningError("every simulation gave NaN; look at the dynamics and the reward")
+    return int(np.lexsort((visits, values, usable) if choose == "mean" else (values, visits, usable))[-1])
+
+
+class TreePlan(Plan):
+    """Acts by the node that holds the state; off the tree, by the most visited branch."""
+
+    def __init__(self, problem: Problem, tree: Tree, choose: str) -> None:
+        super().__init__(problem)
+        self.tree, self.choose = tree, choose
+        self.first_choice = self.choice(0, choose)
+
+    def action(self, t: int, x: Array) -> Array:
+        if t == self.start:
+            action = self.first_choice
+        elif (node := self.find(t, x)) is not None:
+            action = self.choice(node, self.choose)
+        else:
+            action = self.along_main_branch(t)
+        rest = self.problem.actions.rest
+        return rest if action is None else self.tree.labels[action, : len(rest)]
+
+    @property
+    def predicted_return(self) -> float:
+        """The mean over the simulations that began with the chosen action."""
+        node = self.tree.nodes[self.first_choice]
+        return float(node["total"] / node["visits"])
+
+    def choice(self, node: int, choose: str) -> int | None:
+        children = self.tree.children(node)
+        if not children:
+            return None
+        tried = self.tree.nodes[children]
+        return children[_pick(tried["total"] / tried["visits"], tried["visits"], choose)]
+
+    def find(self, t: int, x: Array) -> int | None:
+        """The most visited node for state x at step t. The world may round differently."""
+        nodes = self.tree.nodes[: self.tree.size[0]]
+        level = np.flatnonzero((nodes["time"] == t) & ~nodes["done"])
+        level = level[np.isclose(self.tree.labels[level, : len(x)], x, 1e-9, 1e-12).all(axis=1)]
+        return int(level[nodes["visits"][level].argmax()]) if len(level) else None
+
+    def along_main_branch(self, t: int) -> int | None:
+        node, visits = self.first_choice, self.tree.nodes["visits"]
+        for _ in range(2 * (t - self.start)):
+            if node is not None:
+                node = max(self.tree.children(node), key=visits.__getitem__, default=None)
+        return node
+
+    def subtree(self, problem: Problem, x: Array) -> Tree | None:
+        """What still holds for a later decision in state x."""
+        same_end = problem.t + problem.horizon == self.start + self.problem.horizon
+        node = self.find(problem.t, x) if same_end and problem.continues(self.problem) else None
+        return None if node is None else self.tree.below(node)
+
+
+class GraphPlan(Plan):
+    """Acts by the state's row in the merged table, and rests in a state never tried."""
+
+    def __init__(
+        self, problem: Problem, table: graph.Graph, choose: str, timed: bool, grid: Array
+    ) -> None:
+        super().__init__(problem)
+        self.graph, self.choose, self.timed, self.grid = table, choose, timed, grid
+
+    def action(self, t: int, x: Array) -> Array:
+        chosen = self.choice(t, x)
+        return self.problem.actions.rest if chosen is None else self.grid[chosen[0]]
+
+    @property
+    def predicted_return(self) -> float:
+        chosen = self.choice(self.start, self.problem.origin)
+        assert chosen is not None
+        return chosen[1]
+
+    def choice(self, t: int, x: Array) -> tuple[int, float] | None:
+        left, values = self.start + self.problem.horizon - t, np.full(len(self.grid), -np.inf)
+        row = graph.action_values(self.graph, np.append(x, float(t * self.timed)), left, values)
+        if row == graph.NONE or not self.graph.tries[row].any():
+            return None
+        action = _pick(values, self.graph.visits[row, left], self.choose)
+        return action, float(values[action])
+
+    def still_holds(self, problem: Problem) -> bool:
+        """Values by steps left outlast a step, unless they depend on when the window ends."""
+        same_end = problem.t + problem.horizon == self.start + self.problem.horizon
+        timeless = not (self.timed or problem.has_end_value)
+        return problem.continues(self.problem) and (timeless or same_end)

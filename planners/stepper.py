@@ -1,0 +1,169 @@
+"""A problem's model one transition at a time, metered, for searches that run compiled."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from models.kernels.block import DONE, PARTICLE, REWARD, TIME, Simulator, X, call, copy, step
+from models.kernels.build import Kernels
+from models.kernels.jit import inline
+from planners.noise import QUANTILES
+from planners.problem import Problem
+from tasks import Discrete, Task
+from tasks.fingerprint import fingerprint
+from tasks.settings import Array
+
+RANDOM, REPEAT, REST, FUNCTION = range(4)  # playout policies
+
+
+class Stepper(NamedTuple):
+    sim: Simulator
+    block: Array  # one column
+    state: Array  # these two are views of that column
+    action: Array
+    taken: Array  # [1]: steps so far
+    allowed: int  # steps that the budget pays for
+    seed: Array  # [1]: the state of a SplitMix64 generator
+    quantiles: Array
+    space: Array  # [6, nu]: the searched range, the limits, rest, and the grid's spacing
+    levels: int  # the grid's points on each axis, or 0 for no grid
+    playout: int
+    policy: int  # a kernel, for a FUNCTION playout
+    policy_data: int
+
+    def can_take(self, steps: int) -> bool:
+        return bool(self.allowed - self.taken[0] >= steps)
+
+    def grid(self) -> Array:
+        """Every action of the grid, in the order of `grid_action`."""
+        levels = np.indices((self.levels,) * self.sim.nu).reshape(self.sim.nu, -1)[::-1].T
+        return np.minimum(self.space[0] + levels * self.space[5], self.space[1])
+
+
+class Stepping:
+    """`with Stepping(...) as stepper:` charges the problem for every step taken inside."""
+
+    def __init__(
+        self, problem: Problem, x: Array, rng: np.random.Generator, grid: int | None, playout: Any
+    ) -> None:
+        sim, block = problem.single_steps(x)
+        column, space = block[:, 0], problem.actions
+        top = space.high if isinstance(space, Discrete) else space.search_high
+        levels = space.n if isinstance(space, Discrete) else grid or 0
+        spacing = (top - space.search_low) / max(levels - 1, 1)
+        self.problem = problem
+        self.policy = _policy_kernel(problem, playout) if callable(playout) else (0, 0)
+        self.stepper = Stepper(
+            sim, block, column[X : sim.u], column[sim.u : sim.next], np.zeros(1, np.int64),
+            int(min(problem.remaining, 2**40)) // problem.particle_cost, rng.bit_generator.random_raw(1), QUANTILES,
+            np.array([space.search_low, top, space.low, space.high, space.rest, spacing]),
+            levels,
+            FUNCTION if callable(playout) else ("random", "repeat", "rest").index(playout),
+            *self.policy[:2],
+        )  # fmt: skip
+
+    def __enter__(self) -> Stepper:
+        return self.stepper
+
+    def __exit__(self, *error: object) -> None:
+        self.problem.charge(int(self.stepper.taken[0]) * self.problem.particle_cost)
+
+
+def _policy_kernel(problem: Problem, function: Callable[[Array], Any]) -> Any:
+    """A user's playout policy, compiled as if it were one more function of a task."""
+    key = (fingerprint(function), problem.nx, repr(problem.actions))
+    if key not in _policies:
+        origin = problem.origin
+
+        class Playout(Task):
+            actions = problem.actions
+
+            def start(self, rng: np.random.Generator) -> Array:
+                return origin
+
+            def policy(self, x: Array) -> Any:
+                return function(x)
+
+        _policies[key] = Kernels(Playout(), ("policy",), code=function)["policy"]
+    return _policies[key]
+
+
+_policies: dict[Any, Any] = {}
+
+
+@inline
+def uniform(s: Stepper) -> float:
+    """In [0, 1)."""
+    z = s.seed[0] = s.seed[0] + np.uint64(0x9E3779B97F4A7C15)
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.int64(z >> np.uint64(11)) * 2.0**-53
+
+
+@inline
+def begin(s: Stepper, x: Array) -> None:
+    """Start a simulation at x, as one particle of the model."""
+    copy(s.state, x, s.sim.nx)
+    s.block[PARTICLE, 0] = int(uniform(s) * 2**20)
+
+
+@inline
+def advance(s: Stepper, t: int) -> tuple[float, bool]:
+    """Play `s.action` at step t, with fresh noise; gives the reward and whether that ended it."""
+    column = s.block[:, 0]
+    column[TIME] = t
+    for j in range(s.sim.nw):
+        column[s.sim.w + j] = s.quantiles[int(uniform(s) * len(s.quantiles))]
+    step(s.sim, s.block, 1)
+    s.taken[0] += 1
+    copy(s.state, column[s.sim.next :], s.sim.nx)
+    return column[REWARD], column[DONE] != 0
+
+
+@inline
+def grid_size(s: Stepper) -> int:
+    return int(min(float(s.levels) ** s.sim.nu, 2.0**53))
+
+
+@inline
+def grid_action(s: Stepper, index: int) -> None:
+    for j in range(s.sim.nu):
+        _set_level(s, j, index % s.levels)
+        index //= s.levels
+
+
+@inline
+def random_action(s: Stepper) -> None:
+    for j in range(s.sim.nu):
+        if s.levels:
+            _set_level(s, j, int(uniform(s) * s.levels))
+        else:
+            s.action[j] = s.space[0, j] + uniform(s) * (s.space[1, j] - s.space[0, j])
+
+
+@inline
+def _set_level(s: Stepper, j: int, level: int) -> None:
+    s.action[j] = min(s.space[0, j] + level * s.space[5, j], s.space[1, j])
+
+
+@inline
+def playout_step(s: Stepper, t: int) -> tuple[float, bool]:
+    """One step of the playout policy."""
+    if s.playout == RANDOM:
+        random_action(s)
+    elif s.playout == REST:
+        copy(s.action, s.space[4], s.sim.nu)
+    elif s.playout == FUNCTION:
+        call(s.policy, s.policy_data, s.block, 1)
+        for j in range(s.sim.nu):
+            s.action[j] = min(max(s.action[j], s.space[2, j]), s.space[3, j])
+    return advance(s, t)
+
+
+@inline
+def same(a: Array, b: Array) -> bool:
+    equal = True
+    for i in range(len(a)):
+        equal &= a[i] == b[i]
+    return equal
