@@ -1,9 +1,35 @@
 """What a planner believes."""
 
+from models.data import Dataset, System
 from models.dynamics import Dynamics
+from models.ensemble import Ensemble
+from models.identified import Identified
 from models.known import Known
+from models.learner import Learner
 from models.model import Model
+from models.pets import DE, PE, D, P
+from models.ridge import Ridge
+from models.saved import load_model, save_model
 
-MODELS: dict[str, type[Model]] = {model.name(): model for model in (Known,)}
+MODELS: dict[str, type[Model]] = {
+    model.name(): model for model in (Known, D, P, DE, PE, Ridge, Identified)
+}
 
-__all__ = ["MODELS", "Dynamics", "Known", "Model"]
+__all__ = [
+    "DE",
+    "MODELS",
+    "PE",
+    "D",
+    "Dataset",
+    "Dynamics",
+    "Ensemble",
+    "Identified",
+    "Known",
+    "Learner",
+    "Model",
+    "P",
+    "Ridge",
+    "System",
+    "load_model",
+    "save_model",
+]

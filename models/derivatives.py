@@ -67,7 +67,13 @@ def cost_derivatives(
 ) -> None:
     """The reward reads the next state too, so each probe moves that along F."""
     n, T = g.shape
-    centre, shift, h, ahead, centre_next = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
+    centre, shift, h, ahead, centre_next = (
+        scratch[0],
+        scratch[1],
+        scratch[2],
+        scratch[3],
+        scratch[4],
+    )
     for i in range(sim.nx):
         copy(centre_next[i], block[sim.next + i], T)
     for j in range(n):  # step back from the limits, far enough to probe on both sides
@@ -116,7 +122,9 @@ def _probe(probing: tuple[Any, ...], j: int, along_j: float, k: int, along_k: fl
     for i in range(sim.nx):
         row = block[sim.next + i]
         for t in range(T):
-            row[t] = centre_next[i, t] + along_j * F[i, j, t] * h[j, t] + along_k * F[i, k, t] * h[k, t]
+            row[t] = (
+                centre_next[i, t] + along_j * F[i, j, t] * h[j, t] + along_k * F[i, k, t] * h[k, t]
+            )
     score(sim, block, T)
     copy(block[X + j], centre[j], T)
     copy(block[X + k], centre[k], T)

@@ -156,7 +156,9 @@ class Dynamics:
         block = self._block(sim, x, u, t)
         block[sim.next : sim.w] = x_next.T
         g, H = np.empty((n, T)), np.empty((n, n, T))
-        derivatives.cost_derivatives(sim, block, self._low, self._high, F, np.empty((5, n, T)), g, H)
+        derivatives.cost_derivatives(
+            sim, block, self._low, self._high, F, np.empty((5, n, T)), g, H
+        )
         return Expansion(F, g, H)
 
     def _block(self, sim: Simulator, x: Array, u: Array, t: int | Array) -> Array:

@@ -1,5 +1,6 @@
 """The task's own equations as the model."""
 
+import dataclasses
 from typing import Any, Self
 
 from models.dynamics import Dynamics
@@ -8,26 +9,38 @@ from models.model import Model
 from tasks import InputError, Task
 
 
-class Known(Model):
-    """The task's own equations. A task's setting, as in known(mass=1.5), is believed wrongly."""
+class TakesTaskSettings(Model):
+    """A model for which any keyword that is not its own names a setting of the task."""
 
-    believed: Any = None  # the task's settings that the planner has wrong, by name
+    believed: Any = None  # those settings, by name
 
     def __new__(cls, **settings: Any) -> Self:
         return object.__new__(cls)
 
-    def __init__(self, *, particles: int = Model.particles, believed: Any = None, **wrong: Any):
-        object.__setattr__(self, "believed", {**(believed or {}), **wrong} or None)
-        super().__init__(particles=particles)
+    def __init__(self, **settings: Any) -> None:
+        for field in dataclasses.fields(self):
+            object.__setattr__(self, field.name, settings.pop(field.name, field.default))
+        object.__setattr__(self, "believed", {**(self.believed or {}), **settings} or None)
+        self.__post_init__()
+
+    def __init_subclass__(cls) -> None:
+        cls.__init__ = TakesTaskSettings.__init__  # type: ignore[method-assign]
+        super().__init_subclass__()
 
     def changed(self) -> dict[str, Any]:
         changed = super().changed()
         return changed.pop("believed", {}) | changed
 
+
+class Known(TakesTaskSettings):
+    """The task's own equations. A task's setting, as in known(mass=1.5), is believed wrongly."""
+
     def bind(self, task: Task) -> Dynamics:
         believed = task.replace(**self.believed) if self.believed else task
         if (believed.size, believed.actions.size) != (task.size, task.actions.size):
             raise InputError(f"{self.label} changes the size of {task.label}'s state or action")
-        dynamics = Dynamics(task, Kernels(believed)["dynamics"], believed.noise_size, self.particles)
+        dynamics = Dynamics(
+            task, Kernels(believed)["dynamics"], believed.noise_size, self.particles
+        )
         dynamics.keeps_states = True
         return dynamics

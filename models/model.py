@@ -31,8 +31,12 @@ class Model(Settings):
         def run(block: Array) -> None:
             live = np.flatnonzero(block[LIVE])
             rows = block[:, live].T
-            action = rows[:, u].astype(int) if isinstance(task.actions, Discrete) else rows[:, u:x_next]
-            result = np.asarray(self.predict(rows[:, X:u], action, rows[:, w:], rows[:, TIME].astype(int)))
+            action = (
+                rows[:, u].astype(int) if isinstance(task.actions, Discrete) else rows[:, u:x_next]
+            )
+            result = np.asarray(
+                self.predict(rows[:, X:u], action, rows[:, w:], rows[:, TIME].astype(int))
+            )
             if result.shape != (len(live), nx):
                 raise InputError(
                     f"{type(self).__name__}.predict returns shape {result.shape}, but "
@@ -41,5 +45,7 @@ class Model(Settings):
             block[x_next:w, live] = result.T
 
         kernel = python_kernel(run, w + self.noise_size)
-        kernel = kernel._replace(slow_because=f"{type(self).__name__}.predict is called from Python")
+        kernel = kernel._replace(
+            slow_because=f"{type(self).__name__}.predict is called from Python"
+        )
         return Dynamics(task, kernel, self.noise_size, self.particles, width=2**16)

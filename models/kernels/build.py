@@ -73,7 +73,9 @@ def spans(task: Task, name: str) -> tuple[tuple[Span, ...], Span]:
 class Kernels:
     """A task's functions as kernels, each built when it is first asked for."""
 
-    def __init__(self, task: Task, functions: tuple[str, ...] = FUNCTIONS, code: Any = None) -> None:
+    def __init__(
+        self, task: Task, functions: tuple[str, ...] = FUNCTIONS, code: Any = None
+    ) -> None:
         self.task = task
         self.layout, self.data = flatten(task, functions)
         self._code = fingerprint((code or type(task), Kernels))
@@ -150,7 +152,9 @@ def _loop(task: Task, name: str, translator: Translator, key: Any) -> Any:
     """The function in a loop over the columns, compiled, or else fetched from disk by its key."""
     inputs, output = spans(task, name)
     readers = [f"read{i}" for i in range(len(inputs))]
-    scope = {r: columns.reader(*s, translator.vectorised) for r, s in zip(readers, inputs, strict=True)}
+    scope = {
+        r: columns.reader(*s, translator.vectorised) for r, s in zip(readers, inputs, strict=True)
+    }
     scope |= {
         "__name__": __name__,
         "load": translator.loader(),

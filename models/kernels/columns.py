@@ -34,7 +34,9 @@ def reader(first: int, size: int | None, vectorised: bool) -> Any:
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             if size is None:
                 return builder.fptosi(_access(builder, values, first), ir.IntType(64))
-            return pack(context, builder, [_access(builder, values, first + i) for i in range(size)], kind)
+            return pack(
+                context, builder, [_access(builder, values, first + i) for i in range(size)], kind
+            )
 
         return kind(memory, width, column), emit
 

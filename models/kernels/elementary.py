@@ -1,4 +1,7 @@
-"""sin, cos and exp as plain arithmetic, since a call to the C library stops vectorisation."""
+"""sin, cos and exp as plain arithmetic, since a call to the C library stops vectorisation.
+
+They are `exact` because a fused multiply in the range reduction would let huge arguments escape.
+"""
 
 import math
 from collections.abc import Sequence
@@ -7,10 +10,9 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, register_jitable
+from numba.extending import intrinsic
 
-# No fastmath: a fused multiply in the range reduction would let huge arguments out of range.
-_exact = register_jitable(forceinline=True, fastmath=False, error_model="numpy", _nrt=False)
+from models.kernels.jit import exact
 
 
 def polynomial(coefficients: Sequence[float]) -> Any:
@@ -37,25 +39,28 @@ def polynomial(coefficients: Sequence[float]) -> Any:
 
 
 # Taylor series in half turns, and in units of ln 2, each cut below double precision.
-_sine = polynomial([(-1) ** k * math.pi ** (2 * k + 1) / math.factorial(2 * k + 1) for k in range(10)])
+_sine = polynomial(
+    [(-1) ** k * math.pi ** (2 * k + 1) / math.factorial(2 * k + 1) for k in range(10)]
+)
 _cosine = polynomial([(-1) ** k * math.pi ** (2 * k) / math.factorial(2 * k) for k in range(11)])
 _power_of_two = polynomial([math.log(2) ** k / math.factorial(k) for k in range(13)])
+_single_power_of_two = polynomial([math.log(2) ** k / math.factorial(k) for k in range(7)])
 
 
 @intrinsic
 def _low_bits_shifted(typing: Any, whole: Any, shift: Any) -> Any:
     """The float whose bits are those of a whole number, shifted left."""
+    word, mantissa = ir.IntType(whole.bitwidth), 52 if whole.bitwidth == 64 else 23
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        # After adding 1.5 * 2^52, the number sits in the low bits of the mantissa.
-        padded = builder.fadd(arguments[0], ir.DoubleType()(1.5 * 2.0**52))
-        bits = builder.shl(builder.bitcast(padded, ir.IntType(64)), arguments[1])
-        return builder.bitcast(bits, ir.DoubleType())
+        kind = arguments[0].type  # adding 1.5 * 2^mantissa puts the number in the lowest bits
+        padded = builder.bitcast(builder.fadd(arguments[0], kind(1.5 * 2.0**mantissa)), word)
+        return builder.bitcast(builder.shl(padded, builder.trunc(arguments[1], word)), kind)
 
-    return types.float64(types.float64, types.int64), emit
+    return whole(whole, types.int64), emit
 
 
-@_exact
+@exact
 def _half_turns(x: float) -> tuple[float, float]:
     """x = pi (k + r) with |r| <= 1/2: gives r and (-1)^k."""
     turns = x * (1 / math.pi)
@@ -63,21 +68,33 @@ def _half_turns(x: float) -> tuple[float, float]:
     return turns - k, math.copysign(1.0, _low_bits_shifted(k, 63))
 
 
-@_exact
+@exact
 def sin(x: float) -> float:
     r, sign = _half_turns(x)
     return sign * r * _sine(r * r)
 
 
-@_exact
+@exact
 def cos(x: float) -> float:
     r, sign = _half_turns(x)
     return sign * _cosine(r * r)
 
 
-@_exact
+@exact
 def exp(x: float) -> float:
     power = x * (1 / math.log(2))
     power = -1023.0 if power < -1023.0 else 1024.0 if power > 1024.0 else power  # 0 and infinity
     k = np.rint(power)
     return _power_of_two(power - k) * _low_bits_shifted(k + 1023.0, 52)
+
+
+@exact
+def sigmoid(x: np.float32) -> np.float32:
+    """In single precision, for networks."""
+    one, most = np.float32(1), np.float32(60)
+    power = x * np.float32(-1 / math.log(2))
+    power = -most if power < -most else most if power > most else power
+    k = np.rint(power)
+    return one / (
+        one + _single_power_of_two(power - k) * _low_bits_shifted(k + np.float32(127), 23)
+    )

@@ -23,24 +23,36 @@ _OPTIONS: dict[str, Any] = ARITHMETIC | {"_nrt": False, "no_cfunc_wrapper": True
 _modules_with_compiled_code: set[str] = set()
 
 
+def _helper(function: Function, **options: Any) -> Function:
+    _modules_with_compiled_code.add(function.__module__)
+    return cast(Function, register_jitable(**_OPTIONS | options)(function))
+
+
 def inline(function: Function) -> Function:
     """A helper that is compiled into its compiled callers."""
-    _modules_with_compiled_code.add(function.__module__)
-    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+    return _helper(function, forceinline=True)
+
+
+def exact(function: Function) -> Function:
+    """The same, with its arithmetic left exactly as written."""
+    return _helper(function, forceinline=True, fastmath=False)
 
 
 def called(function: Function) -> Function:
     """A helper too large to copy into each place that calls it."""
+    return _helper(function)
+
+
+def stamped(function: Function) -> Function:
+    """Numba's cache misses edits to helpers in other files, but it does go by this name."""
     _modules_with_compiled_code.add(function.__module__)
-    return cast(Function, register_jitable(**_OPTIONS)(function))
+    function.__qualname__ += "_" + _source_stamp(function.__module__)
+    return function
 
 
 def compiled(function: Function) -> Function:
     """A function called from Python; it is compiled on first use and then kept on disk."""
-    _modules_with_compiled_code.add(function.__module__)
-    # Numba's cache misses edits to helpers in other files, but it does go by this name.
-    function.__qualname__ += "_" + _source_stamp(function.__module__)
-    return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+    return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(stamped(function)))
 
 
 @cache
@@ -50,6 +62,8 @@ def _source_stamp(name: str) -> str:
         value.__name__ if inspect.ismodule(value) else getattr(value, "__module__", None)
         for value in vars(module).values()
     }
-    stamps = [_source_stamp(other) for other in sorted(_modules_with_compiled_code & imported - {name})]
+    stamps = [
+        _source_stamp(other) for other in sorted(_modules_with_compiled_code & imported - {name})
+    ]
     source = Path(inspect.getfile(module)).read_bytes() + Path(__file__).read_bytes()
     return hashlib.sha256(source + "".join(stamps).encode()).hexdigest()[:8]

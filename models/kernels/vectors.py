@@ -53,7 +53,9 @@ def pack(context: Any, builder: Any, numbers: Any, kind: Any) -> Any:
     """Nested lists of LLVM floats as a value of this type."""
     if not isinstance(numbers, list):
         return numbers
-    return context.make_tuple(builder, kind, [pack(context, builder, f, kind.dtype) for f in numbers])
+    return context.make_tuple(
+        builder, kind, [pack(context, builder, f, kind.dtype) for f in numbers]
+    )
 
 
 def _define(operation: Any, result_shape: Any, compute: Any) -> None:

@@ -1,0 +1,95 @@
+"""`Dataset`: logged transitions, and what is known of the system that they came from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tasks import Discrete, InputError, Task, wrap
+from tasks.settings import Array
+
+FEWEST_ROWS = 10
+
+
+class System(NamedTuple):
+    """What a model must agree on with a task to stand in for it."""
+
+    task: str  # its name, or empty if unknown
+    nx: int
+    nu: int
+    angles: tuple[int, ...] = ()
+    choices: int = 0  # the number of discrete actions; 0 for continuous ones
+
+    @classmethod
+    def of(cls, task: Task) -> "System":
+        choices = task.actions.n if isinstance(task.actions, Discrete) else 0
+        return cls(task.family, task.size, task.actions.size, tuple(task.angles), choices)
+
+    def check(self, task: Task, what: str) -> None:
+        wanted = System.of(task)
+        if self.task and self.task != wanted.task:
+            raise InputError(f"{what} is for {self.task}, not {wanted.task}; use it with that task")
+        if (self.nx, self.nu) != (wanted.nx, wanted.nu):
+            raise InputError(
+                f"{what} has {self.nx} state and {self.nu} action coordinates, but {task.label} has "
+                f"{wanted.nx} and {wanted.nu}; use it with the task that it is for"
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Row i is the transition from x[i] under u[i] to x_next[i], at step t[i] of its episode."""
+
+    system: System
+    x: Array  # [N, nx]
+    u: Array  # [N, nu]
+    x_next: Array  # [N, nx]
+    t: Array  # [N]
+
+    @classmethod
+    def of(cls, task: Task, episodes: Sequence[Any]) -> "Dataset":
+        parts = [
+            (e.states[:-1], e.actions, e.states[1:], np.arange(len(e.actions))) for e in episodes
+        ]
+        return cls(System.of(task), *map(np.concatenate, zip(*parts, strict=True)))
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def __getitem__(self, rows: Any) -> "Dataset":
+        return Dataset(self.system, self.x[rows], self.u[rows], self.x_next[rows], self.t[rows])
+
+    def for_task(self, task: Task, what: str = "the data") -> "Dataset":
+        """The same rows, read with the task's angles and kind of action."""
+        self.system.check(task, what)
+        system = System.of(task)
+        if system.choices and not np.isin(self.u, np.arange(system.choices)).all():
+            raise InputError(
+                f"{what} has actions other than {task.label}'s 0 to {system.choices - 1}"
+            )
+        return replace(self, system=system)
+
+    def error(self, predicted: Array) -> Array:
+        """x_next minus a prediction [..., N, nx], the short way round on angles."""
+        error, angles = self.x_next - predicted, list(self.system.angles)
+        error[..., angles] = wrap(error[..., angles])  # type: ignore[arg-type]
+        return np.asarray(error)
+
+    @property
+    def change(self) -> Array:
+        return self.error(self.x)
+
+    def save(self, path: str | Path) -> None:
+        """As CSV or NPZ, by the file's ending."""
+        if Path(path).suffix.lower() == ".npz":
+            np.savez(path, x=self.x, u=self.u, next_x=self.x_next, t=self.t, task=self.system.task)
+            return
+        states, actions = (
+            [f"{c}{i}" for i in range(n)] for c, n in (("x", self.system.nx), ("u", self.system.nu))
+        )
+        lines = [["task", "t", *states, *actions, *(f"next_{name}" for name in states)]]
+        for t, row in zip(self.t, np.hstack([self.x, self.u, self.x_next]).tolist(), strict=True):
+            lines.append([self.system.task, str(int(t)), *map(repr, row)])
+        Path(path).write_text("".join(",".join(line) + "\n" for line in lines), encoding="utf-8")

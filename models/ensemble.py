@@ -1,0 +1,152 @@
+"""`Ensemble`: fitted members that each give a Gaussian over the change in state."""
+
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from models.data import Dataset, System
+from models.dynamics import Dynamics
+from models.kernels.block import PARTICLE, Callback, X
+from models.model import Model, Particles
+from models.networks import kernel
+from models.networks.dense import aligned_zeros, padded
+from models.propagation import EnsembleDynamics
+from tasks import InputError, Task
+from tasks.settings import Array
+
+Propagation = Literal["tsinf", "ts1", "e", "ds", "mm"]
+
+
+class Coding(NamedTuple):
+    """How transitions become a network's inputs and targets: angles as sine and cosine, a
+    discrete action one-hot, and everything standardised."""
+
+    features: Array  # [inputs, 2], as in `kernel.Net`
+    input_scale: Array  # [2, inputs]
+    target_scale: Array  # [2, nx]
+
+    @classmethod
+    def of(cls, data: Dataset) -> "Coding":
+        nx, nu, angles, choices = data.system[1:]
+        turn = kernel.SINE, kernel.COSINE
+        features = [
+            (i, kind) for i in range(nx) for kind in (turn if i in angles else [kernel.PLAIN])
+        ]
+        features += [
+            (nx + i, kind) for i in range(nu) for kind in (range(choices) or [kernel.PLAIN])
+        ]
+        unit = np.array([[0.0], [1.0]]).repeat(len(features), axis=1)
+        plain = np.array([kind == kernel.PLAIN for _, kind in features])
+        sources = np.array(features)[plain, 0]
+        unit[:, plain] = _centre_and_spread(np.hstack([data.x, data.u])[:, sources], 1.0)
+        return cls(np.array(features), unit, _centre_and_spread(data.change, 1e-9))
+
+    def inputs(self, data: Dataset) -> Array:
+        """[N, padded inputs]"""
+        inputs = np.zeros((len(data), padded(len(self.features))), np.float32)
+        z = np.ascontiguousarray(np.hstack([data.x, data.u]).T, dtype=float)
+        kernel.encode(self.features, self.input_scale, z, inputs.reshape(-1))
+        return inputs
+
+    def targets(self, data: Dataset) -> Array:
+        return np.ascontiguousarray((data.change - self.target_scale[0]) / self.target_scale[1])
+
+
+def _centre_and_spread(values: Array, if_constant: float) -> Array:
+    centre, spread = values.mean(axis=0), values.std(axis=0)
+    return np.array([centre, np.where(spread > 1e-12 * (1 + np.abs(centre)), spread, if_constant)])
+
+
+class Uncertainty(NamedTuple):
+    """A prediction, with its variance split by the law of total variance."""
+
+    mean: Array
+    aleatoric: Array  # the mean of the members' variances: noise that more data cannot remove
+    epistemic: Array  # the variance of the members' means: what more data would
+
+
+class Ensemble(Model):
+    """What `pe`, `d`, `p`, `de` and `ridge` give when they are fitted."""
+
+    system: System
+    coding: Coding
+    sizes: tuple[int, ...]
+    weights: Any  # [members, size]; see `networks/passes.py`
+    linear_units: int
+    probabilistic: bool
+    propagation: Propagation = "tsinf"
+    particles: Particles = 5
+
+    def changed(self) -> dict[str, Any]:
+        return {k: v for k, v in super().changed().items() if k in ("propagation", "particles")}
+
+    @property
+    def members(self) -> int:
+        return len(self.weights)
+
+    def net(self, propagation: Propagation) -> kernel.Net:
+        weights = aligned_zeros(*self.weights.shape)
+        weights[:] = self.weights
+        noisy = propagation != "e" and (self.probabilistic or self.members > 1)
+        assignment = {"tsinf": kernel.KEEP, "ts1": kernel.DEAL}.get(propagation, kernel.POOL)
+        return kernel.Net(
+            weights, np.array(self.sizes, np.int64), *map(np.ascontiguousarray, self.coding),
+            self.linear_units, self.system.nu, int(self.probabilistic), int(noisy),
+            assignment if noisy else kernel.POOL,
+        )  # fmt: skip
+
+    def bind(self, task: Task) -> Dynamics:
+        self.system.check(task, "the model")
+        return EnsembleDynamics(
+            task, self.net(self.propagation), self.particles, self.propagation == "mm"
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.settings()
+
+    @cached_property
+    def _kernel(self) -> Any:
+        return kernel.net_kernel(self.net("tsinf"))
+
+    def sample(self, x: Array, u: Array, member: int | Array, w: float | Array = 0.0) -> Array:
+        """Next states [N, nx] by these members, with standard normal noise w [N, nx]."""
+        nx, nu, n = self.system.nx, self.system.nu, len(x)
+        if np.shape(x) != (n, nx) or np.shape(u) != (n, nu):
+            raise InputError(
+                f"x and u must have shapes (N, {nx}) and (N, {nu}), not {np.shape(x)} and {np.shape(u)}"
+            )
+        block = np.zeros((X + 3 * nx + nu + 1, n))
+        block[PARTICLE], block[X : X + nx + nu] = member, np.hstack([x, u]).T
+        block[-nx - 1 : -1] = np.transpose(w)
+        Callback(self._kernel.function)(self._kernel.data, block.ctypes.data, n, n)
+        return block[X + nx + nu : X + 2 * nx + nu].T
+
+    def gaussians(self, x: Array, u: Array) -> tuple[Array, Array]:
+        """Each member's mean and variance of the next state, both [members, N, nx]."""
+        means, above = (
+            np.array([self.sample(x, u, m, w) for m in range(self.members)]) for w in (0, 1)
+        )
+        return means, (above - means) ** 2
+
+    def uncertainty(self, x: Array, u: Array) -> Uncertainty:
+        """One step on from each row of x [N, nx] and u [N, nu]."""
+        means, variances = self.gaussians(x, u)
+        return Uncertainty(means.mean(axis=0), variances.mean(axis=0), means.var(axis=0))
+
+    def fan(self, x: Array, actions: Array, each: int = 20, seed: int = 0) -> Array:
+        """Particle paths under actions [H, nu], as [H + 1, members, each, nx]; each keeps its member."""
+        rng, member = np.random.default_rng(seed), np.arange(self.members).repeat(each)
+        states = [np.tile(np.asarray(x, dtype=float), (len(member), 1))]
+        for u in np.asarray(actions, dtype=float):
+            noise = rng.standard_normal(states[0].shape)
+            states.append(self.sample(states[-1], np.tile(u, (len(member), 1)), member, noise))
+        return np.reshape(states, (len(states), self.members, each, -1))
+
+    def uncertainty_along(
+        self, x: Array, actions: Array, each: int = 200, seed: int = 0
+    ) -> Uncertainty:
+        """The same split at every step of a rollout, each part [H + 1, nx]."""
+        paths = self.fan(x, actions, each, seed)
+        means = paths.mean(axis=2)
+        return Uncertainty(means.mean(axis=1), paths.var(axis=2).mean(axis=1), means.var(axis=1))

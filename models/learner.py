@@ -1,0 +1,33 @@
+"""`Learner`: the settings of a model that must first be fitted to data."""
+
+from typing import Annotated
+
+import numpy as np
+
+from models.data import FEWEST_ROWS, Dataset
+from models.dynamics import Dynamics
+from models.model import Model
+from tasks import InputError, Task
+from tasks.settings import Array, Between
+
+Rows = Annotated[int, Between(FEWEST_ROWS, 10**7, "from 10 to 10,000,000")]
+Members = Annotated[int, Between(1, 200, "from 1 to 200")]
+Width = Annotated[int, Between(1, 2048, "from 1 to 2,048")]
+
+
+class Learner(Model):
+    """Subclass this with `fit` to put a learning method of your own under every planner."""
+
+    data: Rows = 5000  # transitions to collect, when none are given
+
+    def fit(self, data: Dataset, rng: np.random.Generator, task: Task | None = None) -> Model:
+        """The model of these transitions."""
+        raise InputError(f"{type(self).__name__} needs a `fit(self, data, rng, task)` method")
+
+    def bind(self, task: Task) -> Dynamics:
+        raise InputError(f"{self.label} has not seen data yet; bind what its `fit` returns")
+
+
+def bootstrap(rng: np.random.Generator, rows: int, members: int) -> Array:
+    """[members, rows]: each member's own sample, drawn with replacement."""
+    return rng.integers(rows, size=(members, rows))

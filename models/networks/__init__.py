@@ -1,0 +1,1 @@
+"""Compiled multilayer perceptrons: their products, passes, training step and kernel."""

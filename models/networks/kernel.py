@@ -1,0 +1,198 @@
+"""An ensemble behind a kernel's pointer, and its exact Jacobians. One compile serves all."""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+from numba import types
+from numba.extending import intrinsic, register_jitable
+
+from models.kernels.block import MEAN, PARTICLE, SIGNATURE, Kernel, X
+from models.kernels.elementary import cos, exp, sin
+from models.kernels.jit import ARITHMETIC, compiled, inline, stamped
+from models.networks.dense import padded
+from models.networks.passes import (
+    Shape,
+    Work,
+    bounded_variance,
+    forward,
+    offset,
+    pull_back,
+    transpose,
+)
+from tasks import maths
+from tasks.settings import Array
+
+ROWS = 48  # go through all layers together, in cache
+PLAIN, SINE, COSINE = -3, -2, -1  # kinds of feature; from 0 up, "the action is this one"
+KEEP, DEAL, POOL = range(3)  # a particle keeps its member, is dealt one each step, or uses all
+
+choice = inline(maths.choice)
+
+
+class Net(NamedTuple):
+    weights: Array  # [members, size]
+    sizes: Array
+    features: Array  # [inputs, 2]: a coordinate of (x, u), and the kind
+    input_scale: Array  # [2, inputs]: centres and spreads
+    target_scale: Array  # [2, nx]
+    linear_units: int
+    nu: int
+    probabilistic: int  # members have a variance of their own
+    noisy: int  # the block has rows of noise: one for each coordinate, and one to deal by
+    assignment: int
+
+
+def net_kernel(net: Net) -> Kernel:
+    """The kernel's data is a row of integers: addresses, then lengths, then the rest."""
+    arrays, numbers = net[:5], net[5:]
+    lengths = *net.weights.shape, len(net.sizes), len(net.features), net.target_scale.shape[1]
+    header = np.array([*(array.ctypes.data for array in arrays), *lengths, *numbers], np.int64)
+    return Kernel(_compiled_step().address, header.ctypes.data, (header, net))
+
+
+@intrinsic
+def _pointer(typing: Any, address: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(types.voidptr))
+
+    return types.voidptr(types.int64), emit
+
+
+@register_jitable(forceinline=True)
+def _unpack(data: Any) -> Net:
+    h = numba.carray(data, 15, np.int64)
+    return Net(
+        numba.carray(_pointer(h[0]), (h[5], h[6]), np.float32),
+        numba.carray(_pointer(h[1]), h[7], np.int64),
+        numba.carray(_pointer(h[2]), (h[8], 2), np.int64),
+        numba.carray(_pointer(h[3]), (2, h[8]), np.float64),
+        numba.carray(_pointer(h[4]), (2, h[9]), np.float64),
+        h[10], h[11], h[12], h[13], h[14],
+    )  # fmt: skip
+
+
+@inline
+def _encode(features: Array, scale: Array, z: Array, first: int, rows: int, inputs: Array) -> None:
+    """Columns of z [nx + nu, N] as standardised rows of inputs."""
+    stride = np.uint64(padded(len(features)))
+    for f in range(len(features)):
+        source, kind, column = z[features[f, 0], first:], features[f, 1], inputs[f:]
+        centre, factor = scale[0, f], 1 / scale[1, f]
+        for i in range(rows):
+            if kind == PLAIN:
+                value = source[i]
+            elif kind < 0:
+                value = sin(source[i]) if kind == SINE else cos(source[i])
+            else:
+                value = source[i] == kind
+            column[np.uint64(i) * stride] = (value - centre) * factor
+
+
+@compiled
+def encode(features: Array, scale: Array, z: Array, inputs: Array) -> None:
+    _encode(features, scale, z, 0, z.shape[1], inputs)
+
+
+def _step(data: Any, memory: Any, width: int, n: int) -> int:
+    net = _unpack(data)
+    nx, members = net.target_scale.shape[1], len(net.weights)
+    x_next, w = X + nx + net.nu, X + 2 * nx + net.nu
+    block = numba.carray(memory, (w + nx + 1, width))
+    room = min(n, ROWS) * padded(net.sizes.max())
+    singles = np.empty(3 * room + 16, np.float32)
+    singles = singles[-np.int64(singles.ctypes.data) % 64 // 4 :]
+    inputs, values = singles[:room], singles[room : 3 * room].reshape(2, room)
+    moments = np.empty((4, nx, min(n, ROWS)))
+
+    first = 0
+    while first < n:  # take together the columns that use the same member
+        ticket = block[w + nx if net.assignment == DEAL else PARTICLE, first:]
+        particle, rows = block[PARTICLE, first:], 1
+        while (
+            rows < min(ROWS, n - first)
+            and ticket[rows] == ticket[0]
+            and particle[rows] == particle[0]
+        ):
+            rows += 1
+        used = range(members)
+        if particle[0] != MEAN and net.assignment != POOL:
+            one = choice(ticket[0], members) if net.assignment == DEAL else int(ticket[0]) % members
+            used = range(one, one + 1)
+
+        _encode(net.features, net.input_scale, block[X:], first, rows, inputs)
+        moments[:2] = 0.0
+        for member in used:
+            _add_member(
+                net, member, inputs, rows, values, moments, net.noisy and particle[0] != MEAN
+            )
+        for j in range(nx):
+            x, out, noise = block[X + j, first:], block[x_next + j, first:], block[w + j, first:]
+            total, squares, share = moments[0, j], moments[1, j], 1 / len(used)
+            centre, spread = net.target_scale[0, j], net.target_scale[1, j]
+            for i in range(rows):
+                change = share * total[i]
+                if net.noisy and (net.probabilistic or len(used) > 1):
+                    change += noise[i] * np.sqrt(max(share * squares[i] - change * change, 0.0))
+                out[i] = x[i] + centre + spread * change
+        first += rows
+    return 0
+
+
+@inline
+def _add_member(
+    net: Net, member: int, inputs: Array, rows: int, values: Array, moments: Array, noisy: bool
+) -> None:
+    """Add its mean to moments[0] and its second moment to moments[1]; the others are scratch."""
+    weights, nx, stride = net.weights[member], moments.shape[1], np.uint64(padded(net.sizes[-1]))
+    out = values[
+        forward(Shape(net.sizes, net.linear_units), weights, inputs, rows, values, values[:0])
+    ]
+    bounds = weights[offset(net.sizes, len(net.sizes) - 1) :]
+    for j in range(nx):
+        total, squares, mean, raw = moments[0, j], moments[1, j], moments[2, j], moments[3, j]
+        means, raws = out[j:], out[nx + j :]
+        for i in range(rows):
+            mean[i], raw[i] = means[np.uint64(i) * stride], raws[np.uint64(i) * stride]
+        for i in range(rows):
+            total[i] += mean[i]
+            squares[i] += mean[i] * mean[i]
+        if noisy and net.probabilistic:
+            least, most = exp(bounds[j]), exp(bounds[nx + j])
+            for i in range(rows):
+                squares[i] += bounded_variance(raw[i], least, most)
+
+
+@cache
+def _compiled_step() -> Any:
+    return numba.cfunc(SIGNATURE, cache=True, **ARITHMETIC)(stamped(_step))
+
+
+@compiled
+def add_jacobians(net: Net, z: Array, work: Work, F: Array) -> None:
+    """F [nx, n, N] += the Jacobian of the members' mean change at z [n, N], by backpropagation."""
+    shape, layers = Shape(net.sizes, net.linear_units), len(net.sizes) - 1
+    for weights in net.weights:
+        transpose(net.sizes, weights, work, 0)
+        for first in range(0, z.shape[1], ROWS):
+            rows = min(ROWS, z.shape[1] - first)
+            _encode(net.features, net.input_scale, z, first, rows, work.values[0])
+            forward(shape, weights, work.values[0], rows, work.values, work.slopes)
+            for j in range(len(F)):
+                delta, stride = work.deltas[layers % 2], padded(net.sizes[-1])
+                delta[: rows * stride] = 0.0
+                delta[j : rows * stride : stride] = 1.0
+                for layer in range(layers - 1, -1, -1):
+                    pull_back(net.sizes, work, layer, rows)
+                for f in range(len(net.features)):
+                    source, kind = net.features[f, 0], net.features[f, 1]
+                    factor = net.target_scale[1, j] / net.input_scale[1, f] / len(net.weights)
+                    for i in range(rows if kind < 0 else 0):
+                        value = z[source, first + i]
+                        slope = (
+                            1.0 if kind == PLAIN else cos(value) if kind == SINE else -sin(value)
+                        )
+                        F[j, source, first + i] += (
+                            factor * slope * work.deltas[0, i * padded(len(net.features)) + f]
+                        )
