@@ -29,7 +29,9 @@ class Law(NamedTuple):
 
 
 @inline
-def q_function(nx: int, n: int, e: Expansion, c: Array, law: Law, t: int, F: Array, PF: Array) -> None:
+def q_function(
+    nx: int, n: int, e: Expansion, c: Array, law: Law, t: int, F: Array, PF: Array
+) -> None:
     """Q = H + F'PF and q = g + F'(p + Pc), with the next step's P and p."""
     P, p, Q, q = law.P[t + 1], law.p[t + 1], law.Q[t], law.q[t]
     for j in range(n):
@@ -53,7 +55,9 @@ def q_function(nx: int, n: int, e: Expansion, c: Array, law: Law, t: int, F: Arr
 
 
 @inline
-def gains(nx: int, nu: int, law: Law, t: int, mu: float, low: Array, high: Array, work: tuple[Array, ...]) -> bool:
+def gains(
+    nx: int, nu: int, law: Law, t: int, mu: float, low: Array, high: Array, work: tuple[Array, ...]
+) -> bool:
     """k minimises Q within the limits; K = (Quu + mu I)^-1 Qux, but 0 where a limit holds."""
     Quu, free, L, scratch = work
     Q, K = law.Q[t], law.K[t]
@@ -93,7 +97,13 @@ def value(nx: int, nu: int, law: Law, t: int, mu: float) -> None:
 @cache
 def _sweep(fixed_nx: int, fixed_nu: int) -> Callable[..., int]:
     def sweep(
-        e: Expansion, c: Array, mu: float, low: Array, high: Array, law: Law, work: tuple[Array, ...]
+        e: Expansion,
+        c: Array,
+        mu: float,
+        low: Array,
+        high: Array,
+        law: Law,
+        work: tuple[Array, ...],
     ) -> int:
         nx, nu = fixed_nx or law.K.shape[2], fixed_nu or law.K.shape[1]
         for t in range(len(law.K) - 1, -1, -1):
@@ -125,7 +135,14 @@ def backward_pass(
     )  # fmt: skip
     law.P[T], law.p[T] = final or (0.0, 0.0)
     low, high = limits or (np.full((T, nu), -np.inf), np.full((T, nu), np.inf))
-    work = empty((nx, n)), empty((nx, n)), empty((nu, nu)), empty(nu, bool), empty((nu, nu)), empty((nu, 1))
+    work = (
+        empty((nx, n)),
+        empty((nx, n)),
+        empty((nu, nu)),
+        empty(nu, bool),
+        empty((nu, nu)),
+        empty((nu, 1)),
+    )
     sweep = _sweep(nx, nu) if unroll and n <= UNROLLED_UP_TO else _sweep(0, 0)
     failed_at = sweep(expansion, np.zeros((T, nx)) if c is None else c, mu, low, high, law, work)
     return law if failed_at < 0 else None

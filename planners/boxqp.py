@@ -93,7 +93,9 @@ def _pull(slope: float, u: float, low: float, high: float) -> float:
 
 
 @compiled
-def _minimise(H: Array, g: Array, low: Array, high: Array, u: Array, free: Array, L: Array, d: Array) -> bool:
+def _minimise(
+    H: Array, g: Array, low: Array, high: Array, u: Array, free: Array, L: Array, d: Array
+) -> bool:
     return minimise(len(g), H, g, low, high, u, free, L, d)
 
 

@@ -42,7 +42,9 @@ class CEM(Sampler):
         choice = belief.mean if self.execute == "mean" else candidates[returns.argmax()]
         return self.follow(problem, choice)
 
-    def first_belief(self, problem: Problem, previous: Plan | None) -> Diagonal | Full | Categorical:
+    def first_belief(
+        self, problem: Problem, previous: Plan | None
+    ) -> Diagonal | Full | Categorical:
         mean, space = self.first_guess(problem, previous), problem.actions
         if isinstance(space, Discrete):
             lean = 0.5 if previous and self.warm_start else 0.0

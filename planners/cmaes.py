@@ -81,7 +81,9 @@ class CMAES(Sampler):
                 break
 
             # Accumulate the two evolution paths.
-            p_sigma = (1 - c_sigma) * p_sigma + sqrt(c_sigma * (2 - c_sigma) * mu_eff) * (w @ z[parents])
+            p_sigma = (1 - c_sigma) * p_sigma + sqrt(c_sigma * (2 - c_sigma) * mu_eff) * (
+                w @ z[parents]
+            )
             length = sqrt(p_sigma @ p_sigma) / chi_n
             h_sigma = length / sqrt(1 - (1 - c_sigma) ** (2 * g)) < 1.4 + 2 / (n + 1)
             p_c = (1 - c_c) * p_c + h_sigma * sqrt(c_c * (2 - c_c) * mu_eff) * y_w

@@ -16,7 +16,9 @@ class Diagonal(NamedTuple):
     variance: Array  # [H, nu]
 
     def sample(self, rng: np.random.Generator, n: int, space: Space) -> Array:
-        return noise.clipped_normal(rng, n, self.mean, np.sqrt(self.variance), space.low, space.high)
+        return noise.clipped_normal(
+            rng, n, self.mean, np.sqrt(self.variance), space.low, space.high
+        )
 
     def refit(self, samples: Array, elites: Array, inertia: float) -> Self:
         mean, variance = noise.moments(samples, elites)
@@ -40,7 +42,9 @@ class Full(NamedTuple):
         mean = samples[elites].mean(axis=0)
         offsets = (samples[elites] - mean).reshape(len(elites), -1)
         covariance = offsets.T @ offsets / len(elites)
-        return type(self)(blend(self.mean, mean, inertia), blend(self.covariance, covariance, inertia))
+        return type(self)(
+            blend(self.mean, mean, inertia), blend(self.covariance, covariance, inertia)
+        )
 
 
 class Categorical(NamedTuple):

@@ -58,7 +58,14 @@ class Graph(NamedTuple):
 
 @compiled
 def search(
-    graph: Graph, s: Stepper, exploration: float, depth: int, timed: bool, x: Array, start: int, simulations: int
+    graph: Graph,
+    s: Stepper,
+    exploration: float,
+    depth: int,
+    timed: bool,
+    x: Array,
+    start: int,
+    simulations: int,
 ) -> int:
     """Simulate until this many are done, the budget is spent or the arrays are full."""
     horizon = s.sim.stop - start

@@ -41,7 +41,9 @@ class ILQR(Planner):
     """Linearise along the path, solve that LQR problem, step towards its answer, and repeat."""
 
     iterations: Count | None = None  # from each start; by default until converged or out of budget
-    tolerance: NonNegative = 1e-8  # converged when a step promises less than this share of the return
+    tolerance: NonNegative = (
+        1e-8  # converged when a step promises less than this share of the return
+    )
     regularisation: NonNegative = 0.0  # the first mu
     line_search: bool = True  # False takes every full step, for better or worse
     feedback: bool = True  # False plays the nominal actions

@@ -41,7 +41,9 @@ def clipped_normal(
 def standard_normal(rng: np.random.Generator, n: int, size: int) -> Array:
     """[n, size]"""
     no_limit = np.array([np.inf])
-    return clipped_normal(rng, n, np.zeros((size, 1)), np.ones((size, 1)), -no_limit, no_limit)[..., 0]
+    return clipped_normal(rng, n, np.zeros((size, 1)), np.ones((size, 1)), -no_limit, no_limit)[
+        ..., 0
+    ]
 
 
 @compiled

@@ -114,7 +114,9 @@ def _steady_cost_to_go(F: Array, cost: Array) -> Array:
         moved, moved_before = np.abs(P - old).max(), moved
         if moved_before <= moved <= 1e-6 * np.abs(P).max() or moved <= 1e-15 * np.abs(P).max():
             return P  # only rounding is left
-        K = _recursion(F[None], cost[None], np.zeros((1, n)), np.zeros((1, nx)), P, np.zeros(nx)).K[0]
+        K = _recursion(F[None], cost[None], np.zeros((1, n)), np.zeros((1, nx)), P, np.zeros(nx)).K[
+            0
+        ]
     raise InputError(
         "no law is both optimal and stabilising: a mode on the unit circle costs nothing, or the "
         "cost has no lower bound; make Q positive definite, or give a horizon"

@@ -14,7 +14,9 @@ def _pick(values: Array, visits: Array, choose: str) -> int:
     usable = values > -np.inf
     if not usable.any():
         raise PlanningError("every simulation gave NaN; look at the dynamics and the reward")
-    return int(np.lexsort((visits, values, usable) if choose == "mean" else (values, visits, usable))[-1])
+    return int(
+        np.lexsort((visits, values, usable) if choose == "mean" else (values, visits, usable))[-1]
+    )
 
 
 class TreePlan(Plan):

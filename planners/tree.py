@@ -42,7 +42,14 @@ class Tree(NamedTuple):
     def seedling(cls, x: Array, t: int, nu: int) -> "Tree":
         tree = cls(np.zeros(1, NODE), np.zeros((1, max(len(x), nu))), np.ones(1, np.int64))
         tree.labels[0, : len(x)] = x
-        tree.nodes[["parent", "child", "sibling", "time", "least", "most"]] = NONE, NONE, NONE, t, np.inf, -np.inf
+        tree.nodes[["parent", "child", "sibling", "time", "least", "most"]] = (
+            NONE,
+            NONE,
+            NONE,
+            t,
+            np.inf,
+            -np.inf,
+        )
         return tree
 
     def with_room(self, extra: int) -> "Tree":
@@ -100,7 +107,9 @@ def search(tree: Tree, s: Stepper, rules: Rules, start: int, simulations: int) -
             node = outcome(tree, action, s, rules, t)
             t += 1
         ended = tree.nodes[node].done
-        back_up(tree, node, 0.0 if ended else playout(s, t, min(s.sim.stop, t + rules.playout_depth)))
+        back_up(
+            tree, node, 0.0 if ended else playout(s, t, min(s.sim.stop, t + rules.playout_depth))
+        )
     return simulations
 
 
@@ -150,7 +159,11 @@ def outcome(tree: Tree, action: int, s: Stepper, rules: Rules, t: int) -> int:
         reward, done = model.advance(s, t)
         while child != NONE:
             seen = tree.nodes[child]
-            if seen.reward == reward and seen.done == done and model.same(s.state, tree.labels[child]):
+            if (
+                seen.reward == reward
+                and seen.done == done
+                and model.same(s.state, tree.labels[child])
+            ):
                 here.repeats = True
                 return child
             child = seen.sibling

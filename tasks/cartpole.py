@@ -36,7 +36,9 @@ class Cartpole(Task):
         # The mass matrix is [[a, -b], [-b, c]].
         a, b, c = self.cart_mass + self.mass, lever * cos(angle), self.inertia + lever * self.length
         scale = 1 / (a * c - b * b)
-        return vector(speed, spin, scale * (c * force + b * torque), scale * (b * force + a * torque))
+        return vector(
+            speed, spin, scale * (c * force + b * torque), scale * (b * force + a * torque)
+        )
 
     def dynamics(self, x: Array, u: Array, w: Array, t: int) -> Numbers:
         return runge_kutta(self.rates, runge_kutta(self.rates, x, u, 0.02), u, 0.02)

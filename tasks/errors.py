@@ -27,6 +27,6 @@ def explain(error: BaseException) -> str:
         text = f"{type(error).__name__}: {text}" if text else type(error).__name__
     for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))[1:]):
         module, file = frame.f_globals.get("__name__", ""), frame.f_code.co_filename
-        if is_users(module) and module.partition(".")[0] != "compare" and file != "<string>":
+        if is_users(module) and file != "<string>":
             return f"{text} ({Path(file).name}, line {line})"
     return text

@@ -35,7 +35,8 @@ def is_users(module_name: str | None) -> bool:
     package = (module_name or "").partition(".")[0]
     path = getattr(sys.modules.get(package), "__file__", None) or ""
     installed = "site-packages" in path or "dist-packages" in path
-    return not (installed or package in PACKAGES or package in sys.stdlib_module_names)
+    ours = package in PACKAGES or package == "compare"
+    return not (installed or ours or package in sys.stdlib_module_names)
 
 
 @cache

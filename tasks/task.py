@@ -76,6 +76,11 @@ class Task(Settings):
     def defines(self, function: str) -> bool:
         return getattr(type(self), function) is not getattr(Task, function)
 
+    @property
+    def family(self) -> str:
+        """The name that data and fitted models carry, whatever the settings."""
+        return self.name()
+
     @cached_property
     def size(self) -> int:
         """The number of state coordinates."""

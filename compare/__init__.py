@@ -1,0 +1,40 @@
+"""The harness, sweeps, statistics, tables, plots and the command line."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from compare.harness import Episode, Unsupported, run_episode
+    from compare.learning import learn, pets
+    from compare.logs import read_transitions
+    from compare.results import Results
+    from compare.sweeps import sweep
+
+__all__ = [
+    "Episode",
+    "Results",
+    "Unsupported",
+    "learn",
+    "pets",
+    "read_transitions",
+    "run_episode",
+    "sweep",
+]
+
+_HOMES = {
+    "Episode": "harness",
+    "Results": "results",
+    "Unsupported": "harness",
+    "learn": "learning",
+    "pets": "learning",
+    "read_transitions": "logs",
+    "run_episode": "harness",
+    "sweep": "sweeps",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `planlab --help` does not wait for Numba."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'compare' has no attribute '{name}'")
+    return getattr(import_module(f"compare.{_HOMES[name]}"), name)

@@ -1,0 +1,43 @@
+"""`planlab list`: what there is, with its settings."""
+
+import inspect
+import re
+import textwrap
+from typing import Any
+
+from compare.render import Table
+from compare.specs import KINDS
+from tasks import InputError
+from tasks.errors import suggest
+
+
+def catalogue(only: str | None = None) -> list[Table]:
+    kinds = {f"{kind}s": known for kind, (_, known) in KINDS.items()}
+    everything = {name: cls for known in kinds.values() for name, cls in known.items()}
+    if only in everything:
+        return [_settings_table(only, everything[only])]
+    if only and only not in kinds:
+        raise InputError(
+            f"there is nothing called '{only}'; {suggest(only, [*kinds, *everything])}"
+        )
+    return [_kind_table(title, known) for title, known in kinds.items() if only in (None, title)]
+
+
+def _summary(cls: type) -> str:
+    return (cls.__doc__ or "").strip().partition("\n")[0]
+
+
+def _kind_table(title: str, known: dict[str, Any]) -> Table:
+    table = Table(title, ["name", "what it is, and its settings"], labels=2)
+    for name, cls in known.items():
+        settings = ", ".join(f"{key}={value!r}" for key, value in cls().settings().items())
+        table.rows.append([name, "\n".join([_summary(cls), *textwrap.wrap(settings, 100)])])
+    return table
+
+
+def _settings_table(name: str, cls: Any) -> Table:
+    """The comments beside the settings in the source are their documentation."""
+    source = "".join(inspect.getsource(base) for base in reversed(cls.__mro__[:-1]))
+    comments = dict(re.findall(r"^    (\w+): .*  # (.*)$", source, re.MULTILINE))
+    rows = [[key, repr(value), comments.get(key, "")] for key, value in cls().settings().items()]
+    return Table(f"{name}: {_summary(cls)}", ["setting", "default", "meaning"], rows, labels=3)

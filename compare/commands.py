@@ -1,0 +1,177 @@
+"""What each command does. Each imports only what it needs, to start quickly."""
+
+import sys
+from argparse import Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from compare.files import new_folder, slug
+from tasks.fingerprint import fingerprint
+from tasks.settings import Whole, require
+
+if TYPE_CHECKING:
+    from compare.results import Results
+    from compare.sweeps import Experiment
+
+DEFAULT_TASKS = ["point-mass", "pendulum", "cartpole"]
+
+
+def _conditions(options: Namespace) -> dict[str, Any]:
+    return {name: getattr(options, name) for name in ("hold", "noise", "push", "tail")}
+
+
+def compare_command(options: Namespace) -> int:
+    from compare.sweeps import Experiment, design, seed_range
+
+    seeds, experiment = seed_range(options.seeds, options.first_seed), Experiment()
+    plan = [(options.task or DEFAULT_TASKS, options.model or "known")]
+    if not (options.task or options.model):
+        plan.append((["pendulum"], "pe"))
+    for tasks, models in plan:
+        learned = (
+            {"fits": options.fits, "data": options.data} if (tasks, models) == plan[-1] else {}
+        )
+        design(
+            experiment, tasks, options.planner, options.budget, models, options.horizon,
+            equal_candidates=options.equal_candidates, **learned, **_conditions(options),
+        )  # fmt: skip
+    return _sweep_and_report(experiment, seeds, options)
+
+
+def learn_command(options: Namespace) -> int:
+    from compare.learning import design_courses
+    from compare.sweeps import seed_range
+
+    seeds = seed_range(options.seeds, options.first_seed)
+    experiment = design_courses(
+        options.task or "cartpole", options.planner, options.budget, options.model or "pe",
+        options.horizon, options.trials, **_conditions(options),
+    )  # fmt: skip
+    return _sweep_and_report(experiment, seeds, options)
+
+
+def _sweep_and_report(experiment: "Experiment", seeds: range, options: Namespace) -> int:
+    from compare.results import check_baseline
+
+    names = [pairing.labels for pairing in experiment.pairings]
+    check_baseline(options.baseline, list(dict.fromkeys(row["planner"] for row in names)))
+    require("--target", options.target, float | None)
+    # The same command finds the same folder, and any change of settings or code a new one.
+    meanings = [definition["fingerprint"] for definition in experiment.definitions.values()]
+    digest = fingerprint((meanings, names, seeds.start, seeds.stop, getattr(options, "trials", 0)))
+    tasks = dict.fromkeys(row["task"] for row in names)
+    out = options.out or Path("results", f"{options.command}-{slug(*tasks)}-{digest[:6]}")
+    results = experiment.run(
+        seeds, options.jobs, out=out, scheduler=options.scheduler, command=options.typed
+    )
+    return _report(results, Path(out), options)
+
+
+def _report(results: "Results", folder: Path, options: Namespace) -> int:
+    for table in results.report(folder, options.baseline, options.target):
+        table.show()
+    print(f"Tables and figures are in {folder}; {folder / 'report.html'} shows them all.")
+    if results.failed:
+        print(
+            f"planlab: {results.failed} of the episodes failed; the tables say why", file=sys.stderr
+        )
+    return 1 if results.failed else 0
+
+
+def report_command(options: Namespace) -> int:
+    from compare.results import Results
+
+    require("--target", options.target, float | None)
+    results, first = Results.load(*options.places), Path(options.places[0])
+    if len(options.places) == 1 and first.is_dir() and not options.out:
+        return _report(results, first, options)
+    return _report(results, new_folder(options.out, "report"), options)
+
+
+def run_command(options: Namespace) -> int:
+    from compare.harness import run_episode
+    from compare.plots import episode_figure
+    from compare.specs import resolve
+    from compare.style import png
+    from models.data import Dataset
+
+    task_label, task = resolve("task", options.task or "pendulum")
+    planner_label, planner = resolve("planner", options.planner or "cem")
+    model = resolve("model", options.model or "known")[1]
+    folder = new_folder(options.out, f"run-{slug(task_label, planner_label)}")
+    episode = run_episode(
+        task, planner, options.budget, options.seed, model=model, horizon=options.horizon,
+        **_conditions(options),
+    )  # fmt: skip
+    print(episode)
+    folder.mkdir(parents=True, exist_ok=True)
+    Dataset.of(task, [episode]).save(folder / "transitions.csv")
+    (folder / "episode.png").write_bytes(png(episode_figure(episode)))
+    print(f"The picture and the transitions are in {folder}.")
+    return 0
+
+
+def fit_command(options: Namespace) -> int:
+    from dataclasses import replace
+
+    from compare import fitting
+    from compare.assessment import Assessment, hold_out
+    from compare.logs import read_transitions
+    from compare.results import write_report
+    from compare.specs import resolve
+    from models import save_model
+    from tasks import TASKS, InputError
+
+    data, learner = read_transitions(options.file), resolve("model", options.model)[1]
+    if not fitting.learns(learner):
+        raise InputError(
+            f"{options.model} learns nothing; choose pe, d, p, de, ridge or identified"
+        )
+    require("--seed", options.seed, Whole)
+    named = options.task or (data.system.task if data.system.task in TASKS else None)
+    task = resolve("task", named)[1] if named else None
+    if task and (options.task or task.size == data.system.nx):
+        data = data.for_task(task, options.file)
+    if not all(0 <= i < data.system.nx for i in options.angle):
+        raise InputError(f"--angle takes a state coordinate, from 0 to {data.system.nx - 1}")
+    data = replace(
+        data,
+        system=data.system._replace(angles=tuple(sorted({*data.system.angles, *options.angle}))),
+    )
+
+    folder = new_folder(options.out, f"fit-{slug(Path(options.file).stem)}")
+    training, held_out = hold_out(data)
+    assessment = Assessment(fitting.fit(learner, training, options.seed, task), held_out, task)
+    model = fitting.fit(learner, data, options.seed, task)
+    table = assessment.table()
+    table.notes.append(f"The saved model was then fitted to all {len(data):,} transitions.")
+    table.notes += [
+        f"{name} = {value:.6g}" for name, value in getattr(model, "believed", {}).items()
+    ]
+    table.show()
+    write_report(folder, [table], {"fit": assessment.figure()}, [options.typed])
+    save_model(model, folder / "model.npz")
+    print(
+        f"The figure is {folder / 'fit.png'}. Plan on the model with --model {folder / 'model.npz'}"
+    )
+    return 0
+
+
+def list_command(options: Namespace) -> int:
+    from compare.catalogue import catalogue
+
+    for table in catalogue(options.only):
+        table.show()
+    return 0
+
+
+def check_command(options: Namespace) -> int:
+    from compare.contracts import run_checks
+    from compare.specs import resolve, resolve_any
+
+    task = resolve("task", options.task)[1] if options.task else None
+    failures = 0
+    for rule, holds, remark in run_checks(resolve_any(options.subject), task):
+        print(f"{'ok  ' if holds else 'FAIL'}  {rule}" + (f"\n      {remark}" if remark else ""))
+        failures += not holds
+    return 1 if failures else 0

@@ -1,0 +1,178 @@
+"""What every task, model and planner must keep to. `planlab check` and the tests both run these."""
+
+import pickle
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from compare import fitting
+from compare.harness import Unsupported, run_episode
+from models import Known, Model
+from planners import Planner, Random, Shooting
+from tasks import Box, Frozenlake, InputError, Pendulum, PointMass, Task
+from tasks.errors import explain
+from tasks.settings import Array
+
+Check = Callable[..., str | None]  # raises if broken, and may give a remark
+
+
+def run_checks(
+    subject: Task | Model | Planner, task: Task | None = None
+) -> Iterator[tuple[str, bool, str]]:
+    """Each rule, whether it holds, and a remark or the reason."""
+    arguments: tuple[Any, ...] = (subject,)
+    checks: tuple[Check, ...] = TASK_CHECKS if isinstance(subject, Task) else PLANNER_CHECKS
+    if isinstance(subject, Model):
+        task = task or Pendulum()
+        checks, arguments = MODEL_CHECKS, (fitting.ready(subject, task), task)
+    for check in checks:
+        try:
+            yield str(check.__doc__), True, check(*arguments) or ""
+        except Unsupported as reason:
+            yield str(check.__doc__), True, f"not tried: {reason}"
+        except Exception as error:
+            yield str(check.__doc__), False, explain(error)
+            if check is checks[0]:
+                return  # the rest would only say the same
+
+
+def _expect(holds: Any, otherwise: str) -> None:
+    if not holds:
+        raise InputError(otherwise)
+
+
+def _travelled(value: Any) -> Any:
+    return pickle.loads(cloudpickle.dumps(value))
+
+
+def _shapes_fit(task: Task) -> None:
+    """its functions give the right shapes"""
+    task.verify()
+
+
+def _is_pure(task: Task) -> None:
+    """a seed always gives the same episode, in a worker too"""
+    a, b = (run_episode(each, Random(), seed=3) for each in (task, _travelled(task)))
+    _expect(
+        np.array_equal(a.states, b.states) and np.array_equal(a.rewards, b.rewards),
+        "two runs differ; draw only from `rng` in start and from `w` in dynamics",
+    )
+
+
+def _model_is_the_task(task: Task) -> str:
+    """the known model agrees with its Python functions"""
+    episode, dynamics = run_episode(task, Random(), seed=1), Known().bind(task)
+    x, u = episode.states[:-1], episode.actions
+    w = np.random.default_rng(0).normal(size=(len(u), task.noise_size))
+    modelled = dynamics.step(x, u, np.arange(len(u)), w, particle=0)
+    for t in range(len(u)):
+        action = task.actions.as_argument(u[t])
+        x_next = np.array(task.dynamics(x[t].copy(), action, w[t], t), dtype=float, ndmin=1)
+        done = bool(task.done(x[t], action, x_next, t))
+        reward = task.reward(x[t], action, x_next, t)
+        reward += task.final_reward(x_next) if done or t + 1 == task.steps else 0.0
+        ours = np.hstack([part[t] for part in modelled])
+        _expect(
+            np.allclose(ours, np.hstack([x_next, reward, done]), 1e-7), f"they differ at step {t}"
+        )
+    return dynamics.slow_because
+
+
+def _angles_repeat(task: Task) -> None:
+    """a full turn of a marked angle changes nothing"""
+    episode, dynamics = run_episode(task, Random(), seed=2), Known().bind(task)
+    x, u, t = episode.states[:-1], episode.actions, np.arange(episode.steps)
+    a, b = dynamics.step(x, u, t), dynamics.step(x + 2 * np.pi * dynamics.is_angle, u, t)
+    _expect(
+        np.allclose(task.difference(a.x_next, b.x_next), 0, atol=1e-6)
+        and np.allclose(a.reward, b.reward),
+        "the next state or the reward changes; wrap the angle, or leave it out of `angles`",
+    )
+
+
+def _predicts(model: Model, task: Task) -> str:
+    """it gives a finite next state for each row, whatever else is in the batch"""
+    episode, dynamics = run_episode(task, Random()), _travelled(model).bind(task)
+    x, u = episode.states[:-1][:20], episode.actions[:20]
+    together = dynamics.step(x, u).x_next
+    alone = np.vstack([dynamics.step(x[[i]], u[[i]]).x_next for i in range(len(u))])
+    _expect(np.isfinite(together).all(), "some predictions are NaN or infinite")
+    _expect(
+        np.allclose(together, alone, 1e-4, 1e-5), "a row's prediction changes from call to call"
+    )
+    return dynamics.slow_because
+
+
+def _serves_a_planner(model: Model, task: Task) -> None:
+    """planning on it gives the same episode twice"""
+    brief = task.replace(steps=min(task.steps, 5))
+    a, b = (run_episode(brief, Shooting(samples=20), model=model) for _ in range(2))
+    _expect(np.array_equal(a.actions, b.actions), "two runs differ; draw only from `w`")
+
+
+class Offset(Task):
+    """The best action is 2.3, and 0 is illegal."""
+
+    actions = Box(2, 3)
+    steps, horizon, equilibrium = 6, 3, (0.0,)
+
+    def start(self, rng: np.random.Generator) -> Array:
+        return np.zeros(1)
+
+    def dynamics(self, x: Array, u: Array, w: Array, t: int) -> Array:
+        return 0.5 * x
+
+    def reward(self, x: Array, u: Array, x_next: Array, t: int) -> float:
+        return float(-((u[0] - 2.3) ** 2))
+
+
+def _budget(planner: Planner, budget: int) -> int | None:
+    return None if planner.sized else budget
+
+
+def _keeps_to_limits(planner: Planner) -> None:
+    """it tries and plays only legal actions"""
+    run_episode(Offset(), planner, _budget(planner, 1000))
+
+
+def _keeps_to_budget(planner: Planner) -> None:
+    """it keeps to any budget that it accepts"""
+    for budget in 1, 15, 16, 47, 100, 333, 2000:
+        try:
+            run_episode(PointMass(steps=20), planner, budget)
+        except Unsupported:
+            continue
+
+
+def _leaks_nothing(planner: Planner) -> None:
+    """an episode does not depend on those before it, or on the worker"""
+    task, budget, fresh = Pendulum(steps=25), _budget(planner, 1000), _travelled(planner)
+    run_episode(task, planner, budget, seed=1)
+    a, b = (run_episode(task, each, budget, seed=2) for each in (planner, fresh))
+    _expect(
+        np.array_equal(a.actions, b.actions),
+        "two runs differ; draw only from `rng`, and keep state in the plan",
+    )
+
+
+def _plans_ahead(planner: Planner) -> None:
+    """its plans can be held for a whole horizon"""
+    run_episode(PointMass(steps=17), planner, _budget(planner, 1000), horizon=5, hold=5)
+
+
+def _takes_discrete_actions(planner: Planner) -> None:
+    """it handles discrete actions and noise, or says that it cannot"""
+    run_episode(Frozenlake(steps=12), planner, _budget(planner, 1000))
+
+
+TASK_CHECKS = _shapes_fit, _is_pure, _model_is_the_task, _angles_repeat
+MODEL_CHECKS = _predicts, _serves_a_planner
+PLANNER_CHECKS = (
+    _keeps_to_limits,
+    _keeps_to_budget,
+    _leaks_nothing,
+    _plans_ahead,
+    _takes_discrete_actions,
+)

@@ -1,0 +1,193 @@
+"""The one loop that acts: model-predictive control of one episode."""
+
+import time
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+import psutil
+from numba.core import event
+
+from models import Dynamics, Known, Model
+from planners import Plan, Planner, PlanningError, Problem
+from planners.problem import Meter
+from tasks import InputError, Simulation, Task, World
+from tasks.settings import Array, Between, NonNegative, Settings, Whole, require
+from tasks.task import Steps
+
+Budget = Annotated[int, Between(1, 10**10, "from 1 to 10,000,000,000")]
+DEFAULT_BUDGET = 3000
+
+
+class Unsupported(InputError):
+    """This planner cannot take this task, model or budget."""
+
+
+class Conditions(Settings):
+    """What an episode is run under, apart from its task, model, planner and seed."""
+
+    budget: Budget | None = None  # transitions a control step; None for a planner that is `sized`
+    horizon: Steps | None = None  # the task's own unless given
+    hold: Steps = 1  # steps between decisions
+    noise: NonNegative = 0.0  # see `Simulation`
+    push: NonNegative = 0.0
+    tail: bool = False  # add the task's guess at what lies past the horizon
+
+    def horizon_for(self, task: Task) -> int:
+        horizon = min(self.horizon or task.horizon, task.steps)
+        if min(self.hold, task.steps) > horizon:
+            raise InputError(
+                f"hold ({self.hold}) is longer than the horizon on {task.label} ({horizon}); "
+                "lower the one or raise the other"
+            )
+        if self.tail and not task.defines("tail"):
+            raise InputError(f"{task.label} has no tail value; give it a `tail` method")
+        return horizon
+
+    def problem(self, dynamics: Dynamics, t: int = 0, **options: Any) -> Problem:
+        budget = self.budget and self.budget * self.hold
+        task = dynamics.task
+        return Problem(
+            task, dynamics, budget=budget, horizon=self.horizon, t=t, tail=self.tail, **options
+        )
+
+
+@dataclass(repr=False)
+class Episode:
+    """What happened, and what deciding it cost."""
+
+    task: Task
+    planner: Planner
+    states: Array  # [T + 1, nx]
+    actions: Array  # [T, nu]
+    rewards: Array  # [T]
+    success: bool | None
+    decisions: int
+    meter: Meter
+    plan_seconds: float  # without compiling
+    slow_because: str  # why the model was not compiled; empty if it was
+    plans: list[Plan]  # with `keep_plans` or `trace`
+    promises: list[tuple[float, float]]  # with `audit`: each plan's return, believed and true
+
+    @property
+    def total_reward(self) -> float:
+        return float(self.rewards.sum())
+
+    @property
+    def steps(self) -> int:
+        return len(self.rewards)
+
+    @property
+    def transitions(self) -> int:
+        return self.meter.transitions
+
+    def __repr__(self) -> str:
+        verdict = {True: ", success", False: ", no success", None: ""}[self.success]
+        return (
+            f"{self.planner.label} on {self.task.label}: return {self.total_reward:.6g} in "
+            f"{self.steps} steps{verdict}; {self.transitions / self.steps:,.0f} transitions a "
+            f"step, {1000 * self.plan_seconds / self.decisions:.3g} ms a decision"
+        )
+
+
+class Controller:
+    """A planner at work on one episode: it decides, and keeps the accounts."""
+
+    def __init__(self, planner: Planner, dynamics: Dynamics, conditions: Conditions, seed: int):
+        self.planner, self.dynamics, self.conditions = planner, dynamics, conditions
+        self.rng = np.random.default_rng([seed, 1])  # the world draws from `seed` alone
+        self.plan: Plan | None = None
+        self.meter, self.seconds, self.decisions = Meter(), 0.0, 0
+
+    def act(self, t: int, x: Array, trace: bool = False) -> Array:
+        with event.install_timer("numba:compiler_lock", self._refund):
+            began = time.perf_counter()
+            if self.plan is None or t >= self.plan.start + self.conditions.hold:
+                problem = self.conditions.problem(self.dynamics, t, rng=self.rng, trace=trace)
+                self.plan = self.planner.decide(problem, x, self.plan, self.rng)
+                self.decisions += 1
+                self.meter.add(problem.meter)
+            u = np.array(self.plan.action(t, x), dtype=float, ndmin=1)
+            self.seconds += time.perf_counter() - began
+        space = self.dynamics.task.actions
+        if not space.contains(u):
+            raise PlanningError(f"{self.planner.label} chose {u.tolist()}, which is not in {space}")
+        return u
+
+    def _refund(self, compile_seconds: float) -> None:
+        self.seconds -= compile_seconds
+
+
+def run_episode(
+    task: Task,
+    planner: Planner,
+    budget: int | None = None,
+    seed: int = 0,
+    *,
+    model: Model | Dynamics | None = None,
+    world: World | None = None,
+    keep_plans: bool = False,
+    trace: bool = False,
+    audit: bool = False,
+    **conditions: Any,
+) -> Episode:
+    """Plan, act for `hold` steps, and repeat. The other keywords are those of `Conditions`."""
+    require("seed", seed, Whole)
+    require_kind("task", task, Task)
+    require_kind("planner", planner, Planner)
+    if budget is None and not planner.sized:
+        budget = DEFAULT_BUDGET
+    rules = Conditions(budget=budget, **conditions)
+    rules.horizon_for(task)
+    if not isinstance(model, Dynamics):
+        from compare.fitting import ready  # which collects its data with this very function
+
+        task.verify()
+        model = require_kind("model", model or Known(), Model)
+        model = ready(model, task, noise=rules.noise, push=rules.push).bind(task)
+    if reason := planner.unsupported(rules.problem(model)):
+        raise Unsupported(f"{planner.label} {reason}")
+    check_memory(planner.memory(rules.problem(model)), planner.label)
+    truth = Known().bind(task) if audit else None
+
+    world = world or Simulation(task, rules.noise, rules.push)
+    controller = Controller(planner, model, rules, seed)
+    states, actions, rewards, plans, promises = [world.reset(seed)], [], [], [], []
+    for t in range(task.steps):
+        actions.append(controller.act(t, states[-1], trace))
+        if (plan := controller.plan) and plan.start == t:
+            plans += [plan] if keep_plans or trace else []
+            if truth:
+                sequence, forecast = plan.problem.padded(plan.actions), plan.problem.forecast_return
+                promises.append((forecast(sequence), forecast(sequence, truth)))
+        x, reward, done = world.step(actions[-1])
+        if not (np.isfinite(x).all() and np.isfinite(reward)):
+            raise PlanningError(
+                f"the world gave state {x.tolist()} and reward {reward} at step {t}"
+            )
+        states.append(x)
+        rewards.append(reward)
+        if done:
+            break
+    success = task.success(states[-1])
+    return Episode(
+        task, planner, np.array(states), np.array(actions), np.array(rewards),
+        None if success is None else bool(success), controller.decisions, controller.meter,
+        controller.seconds, model.slow_because, plans, promises,
+    )  # fmt: skip
+
+
+def require_kind(name: str, value: Any, kind: type) -> Any:
+    if isinstance(value, type) and issubclass(value, kind):
+        raise InputError(f"{name} is the class {value.__name__}; make one, as {value.__name__}()")
+    if not isinstance(value, kind):
+        raise InputError(f"{name} must be a {kind.__name__}, not {value!r}")
+    return value
+
+
+def check_memory(size: float, planner: str, workers: int = 1) -> None:
+    if size > 2**26 and size * workers > (memory := psutil.virtual_memory().total) / 2:
+        raise InputError(
+            f"{planner} would need about {size * workers / 2**30:,.1f} GB in {workers} process(es), and "
+            f"this machine has {memory / 2**30:.0f} GB; lower the budget, the horizon or --jobs"
+        )

@@ -1,0 +1,121 @@
+"""The PETS loop (Chua et al. 2018): fit a model to all the data so far, plan on it, and repeat."""
+
+import itertools
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+
+from compare import fitting
+from compare.harness import Episode, run_episode
+from compare.jobs import Pairing, Row, Stage, describe, failure
+from compare.results import Results
+from compare.sweeps import Experiment, grid, labels, seed_range
+from models import Dataset, Known, Learner, Model
+from models.data import FEWEST_ROWS
+from models.kernels.build import SlowTaskWarning
+from planners import Planner, Random
+from tasks import InputError, Task
+from tasks.settings import Between, require
+
+DEFAULT_PLANNER = "cem(knots=9, iterations=6, sigma=0.4)"
+DEFAULT_BUDGET = 60_000
+Trials = Annotated[int, Between(1, 1000, "from 1 to 1,000")]
+
+
+def trial_seed(seed: int, trial: int) -> int:
+    return int(np.random.default_rng([seed, trial]).integers(10**8, 8 * 10**8))
+
+
+def pets(
+    task: Task,
+    planner: Planner,
+    learner: Learner,
+    budget: int | None = None,
+    seed: int = 0,
+    **conditions: Any,
+) -> Iterator[tuple[Episode, Model | None]]:
+    """Trials without end, each with the model that it was planned on. Trial 0 acts at random."""
+    episodes: list[Episode] = []
+    for trial in itertools.count():
+        model = None
+        if sum(episode.steps for episode in episodes) >= FEWEST_ROWS:
+            model = fitting.fit(learner, Dataset.of(task, episodes), [seed, trial], task)
+        actor = planner if model else Random()
+        episodes.append(
+            run_episode(task, actor, budget, trial_seed(seed, trial), model=model, **conditions)
+        )
+        yield episodes[-1], model
+
+
+@dataclass(frozen=True)
+class Course(Pairing):
+    """All the trials of one seed. A model that does not learn plays the same starts, to compare."""
+
+    trials: int
+
+    def keys(self, seed: int) -> list[Row]:
+        return [self.labels | {"seed": seed, "trial": trial} for trial in range(self.trials + 1)]
+
+    def run(self, seed: int) -> list[Row]:
+        rows, keys = [], self.keys(seed)
+        try:
+            with warnings.catch_warnings(action="ignore", category=SlowTaskWarning):
+                for key, episode in zip(keys, self.episodes(seed), strict=False):
+                    rows.append(key | describe(episode))
+        except Exception as error:
+            rows += [key | failure(error) for key in keys[len(rows) :]]
+        return rows
+
+    def episodes(self, seed: int) -> Iterator[Episode]:
+        task, model = self.stage.task, self.stage.model
+        if isinstance(model, Learner):
+            trials = pets(
+                task, self.planner, model, seed=seed, audit=True, **self.conditions.settings()
+            )
+            return (episode for episode, _ in trials)
+        return (
+            self.play(self.stage.dynamics(), trial_seed(seed, trial)) for trial in itertools.count()
+        )
+
+
+def design_courses(
+    tasks: Any, planners: Any = None, budgets: Any = None, models: Any = "pe", horizons: Any = None,
+    trials: int = 10, **conditions: Any,
+) -> Experiment:  # fmt: skip
+    require("trials", trials, Trials)
+    experiment = Experiment()
+    named_tasks, named_models = experiment.named("task", tasks), experiment.named("model", models)
+    named_planners = experiment.named("planner", planners or DEFAULT_PLANNER)
+    if not any(map(fitting.learns, named_models.values())):
+        raise InputError("learn needs a model that learns, such as pe or ridge")
+    named_models |= experiment.named("model", Known())
+    for (task_label, task), (model_label, model) in itertools.product(
+        named_tasks.items(), named_models.items()
+    ):
+        task.verify()
+        stage = probe = Stage(task, model)
+        if isinstance(model, Learner):  # a fit to a few rows shows what a step of it costs
+            probe = Stage(task, fitting.fit(model, fitting.collect(task, 2 * FEWEST_ROWS), 0, task))
+        for planner_label, planner in named_planners.items():
+            for rules in grid(planner, budgets, horizons, [DEFAULT_BUDGET], **conditions):
+                row = labels(task_label, stage, rules, model=model_label, planner=planner_label)
+                experiment.add(Course(row, stage, planner, rules, trials), probe)
+    return experiment
+
+
+def learn(
+    tasks: Any, planners: Any = None, budgets: Any = None, seeds: int = 1, *, first_seed: int = 0,
+    jobs: int | None = None, out: str | Path | None = None, scheduler: str | None = None,
+    progress: bool = True, **options: Any,
+) -> Results:  # fmt: skip
+    """`sweep` for the PETS loop, with `trials` planned trials after the random one."""
+    seed_list = seed_range(seeds, first_seed)
+    experiment = design_courses(tasks, planners, budgets, **options)
+    results = experiment.run(seed_list, jobs, out=out, scheduler=scheduler, progress=progress)
+    if out is not None:
+        results.report(out)
+    return results

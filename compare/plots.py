@@ -1,0 +1,102 @@
+"""Return against compute, and the picture of one episode."""
+
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from compare.statistics import estimate
+from compare.style import colour, line_style, panels, plain, styled
+from compare.summary import Cell, Comparison
+
+if TYPE_CHECKING:
+    from compare.harness import Episode
+
+Axis = Literal["transitions", "seconds"]
+
+
+@styled
+def return_against(axis: Axis, comparisons: list[Comparison]) -> Figure:
+    """One panel for each task and model."""
+    wanted = [(comparison, model) for comparison in comparisons for model in comparison.models]
+    planners = list(dict.fromkeys(name for c in comparisons for name in c.planners))
+    figure, axes = panels(len(wanted))
+    for ax, (comparison, model) in zip(axes, wanted, strict=True):
+        _panel(ax, axis, comparison, model, planners)
+        ax.set_title(
+            plain(comparison.title + ("" if model == "known" else f", model {model}")), wrap=True
+        )
+        ax.set(xscale="log", xlabel=f"{axis} spent a step", ylabel="mean return")
+    handles = [Line2D([], [], **line_style(name, planners)) for name in planners]
+    across = int(figure.get_figwidth() // (0.9 + 0.1 * max(map(len, planners))))
+    figure.legend(handles, map(plain, planners), loc="outside upper center", ncols=max(1, across))
+    figure.supxlabel(
+        "Bars: 95% intervals, without the luck that a seed gives every planner.",
+        size=11,
+        color="0.4",
+    )
+    return figure
+
+
+def _panel(ax: Any, axis: Axis, comparison: Comparison, model: str, planners: list[str]) -> None:
+    scored = comparison.scored(model)
+    if not scored:
+        return
+    luck = pd.concat([cell.returns - cell.estimate.mean for cell in scored], axis=1).median(axis=1)
+    curves, levels = {}, {}
+    for planner in planners:
+        cells = sorted((c for c in scored if c.planner == planner), key=lambda cell: cell.budget)
+        if (
+            cells
+            and max(cell.per("transitions", "decisions") for cell in cells)
+            < comparison.setting["horizon"]
+        ):
+            levels[planner] = cells[-1].estimate.mean  # it spends next to nothing at any budget
+        elif cells:
+            curves[planner] = cells
+    for planner, cells in curves.items():
+        spent = [_spent(cell, axis, comparison) for cell in cells]
+        bars = [
+            estimate(cell.returns - luck).half_width
+            if len(scored) > 4
+            else cell.estimate.half_width
+            for cell in cells
+        ]
+        means = [cell.estimate.mean for cell in cells]
+        ax.errorbar(spent, means, bars, elinewidth=1, **line_style(planner, planners))
+
+    low, high = ax.get_ylim() if curves else (-np.inf, np.inf)
+    far_below = {name: mean for name, mean in levels.items() if mean < low - (high - low) / 2}
+    for planner in levels.keys() - far_below.keys():
+        ax.axhline(levels[planner], **line_style(planner, planners) | {"marker": "", "zorder": 1})
+    for i, (planner, mean) in enumerate(sorted(far_below.items(), key=lambda item: item[1])):
+        note = f"{plain(planner)}: {mean:.4g} \N{DOWNWARDS ARROW}"
+        ax.text(
+            0.98, 0.02 + 0.07 * i, note, color=colour(planner), ha="right", transform=ax.transAxes
+        )
+
+
+def _spent(cell: Cell, axis: Axis, comparison: Comparison) -> float:
+    if axis == "seconds":
+        return cell.seconds("steps", comparison.machines[0])
+    return cell.per("transitions", "steps")
+
+
+@styled
+def episode_figure(episode: "Episode") -> Figure:
+    """States, actions and rewards against time."""
+    figure, axes = panels(3, width=10, height=2.1, most=1)
+    for ax, name, values in (axes[0], "x", episode.states), (axes[1], "u", episode.actions):
+        labels = [f"{name}[{i}]" for i in range(values.shape[1])]
+        ax.plot(values, label=labels, drawstyle="steps-post" if name == "u" else "default")
+        if len(labels) <= 12:
+            ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), ncols=-(-len(labels) // 4))
+    axes[2].plot(episode.rewards, color=colour(episode.planner.label))
+    for ax, name in zip(axes, ("state", "action", "reward"), strict=True):
+        ax.set(ylabel=name, xlim=(0, episode.steps))
+    axes[2].set_xlabel("step")
+    title = f"{episode.planner.label} on {episode.task.label}: return {episode.total_reward:.5g}"
+    figure.suptitle(plain(title), wrap=True)
+    return figure

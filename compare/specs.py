@@ -1,0 +1,118 @@
+"""Names as they are typed: `cem`, `cem(iterations=3)` or `boat.py:Boat(drag=0.2)`."""
+
+import ast
+import hashlib
+import importlib.util
+import re
+import sys
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import cloudpickle
+
+from compare.harness import require_kind
+from models import MODELS, Model, load_model
+from planners import PLANNERS, Planner
+from tasks import TASKS, InputError, Task
+from tasks.errors import explain, suggest
+
+KINDS: dict[str, tuple[type, dict[str, Any]]] = {
+    "task": (Task, TASKS),
+    "model": (Model, MODELS),
+    "planner": (Planner, PLANNERS),
+}
+
+
+def resolve(kind: str, given: Any) -> tuple[str, Any]:
+    """The label and the object, for a typed name or for an object."""
+    base, known = KINDS[kind]
+    if not isinstance(given, str):
+        return require_kind(kind, given, base).label, given
+    name, settings = split(given)
+    if is_in_file(name):
+        return given.strip(), resolve(kind, from_file(name, settings))[1]
+    if kind == "model" and name.lower().endswith(".npz"):
+        return given.strip(), load_model(Path(name)).replace(**settings)
+    if name.lower() not in known:
+        mend = (
+            f"name a class in it, as {name}:Name" if name.endswith(".py") else suggest(name, known)
+        )
+        raise InputError(f"there is no {kind} '{name}'; {mend}")
+    return given.strip(), known[name.lower()](**settings)
+
+
+def is_in_file(name: str) -> bool:
+    return bool(re.search(r"\.py:\w+$", name))
+
+
+def split(text: str) -> tuple[str, dict[str, Any]]:
+    """The name, and its settings."""
+    match = re.fullmatch(r"(.*?\.py:\w+|[^(]*?)\s*(\(.*)?", text.strip(), re.DOTALL)
+    assert match
+    name, arguments = match[1], match[2] or "()"
+    try:
+        call = ast.parse("f" + arguments, mode="eval").body
+        if not isinstance(call, ast.Call) or call.args or not isinstance(call.func, ast.Name):
+            raise SyntaxError
+        return name, {str(item.arg): ast.literal_eval(item.value) for item in call.keywords}
+    except (SyntaxError, ValueError, TypeError):
+        raise InputError(
+            f"cannot read the settings in {text}; write them as name=value with plain values and "
+            "text in quotes, as in 'cem(iterations=3, execute=\"best\")'"
+        ) from None
+
+
+def from_file(name: str, settings: dict[str, Any]) -> Any:
+    """What `FILE.py:Name` stands for: the class, made with these settings, or an object."""
+    file, _, attribute = name.rpartition(":")
+    module = _load(Path(file))
+    if not hasattr(module, attribute):
+        own = [
+            k for k, v in vars(module).items() if getattr(v, "__module__", "") == module.__name__
+        ]
+        raise InputError(f"{file} has no '{attribute}'; {suggest(attribute, own)}")
+    found = getattr(module, attribute)
+    try:
+        if isinstance(found, type):
+            return found(**settings)
+        return found.replace(**settings) if settings else found
+    except Exception as error:
+        raise InputError(f"cannot make {name}: {explain(error)}") from error
+
+
+def _load(path: Path) -> ModuleType:
+    """Under a private name, so that a user's `tasks.py` or `models.py` hides nothing of ours."""
+    if not path.is_file():
+        raise InputError(f"there is no file {path}")
+    name = "_planlab_" + hashlib.sha256(path.read_bytes() + bytes(path.resolve())).hexdigest()[:12]
+    if name not in sys.modules:
+        spec = importlib.util.spec_from_file_location(name, path)
+        assert spec
+        module, folder = importlib.util.module_from_spec(spec), path.resolve().parent
+        before, sys.modules[name] = set(sys.modules), module
+        if str(folder) not in sys.path:
+            sys.path.append(str(folder))  # last, for the file's own neighbours
+        try:
+            exec(compile(path.read_bytes(), str(path), "exec"), vars(module))
+        except Exception as error:
+            del sys.modules[name]
+            raise InputError(f"cannot load {path}: {explain(error)}") from error
+        for new in set(sys.modules) - before:  # workers get the code itself, not a path to it
+            if Path(getattr(sys.modules[new], "__file__", None) or "/").resolve().parent == folder:
+                cloudpickle.register_pickle_by_value(sys.modules[new])
+    return sys.modules[name]
+
+
+def resolve_any(text: str) -> Any:
+    """A task, a model or a planner, whichever the name stands for."""
+    name, settings = split(text)
+    found = from_file(name, settings) if is_in_file(name) else None
+    for kind, (base, known) in KINDS.items():
+        if (
+            isinstance(found, base)
+            or name.lower() in known
+            or (kind == "model" and name.endswith(".npz"))
+        ):
+            return resolve(kind, found or text)[1]
+    raise InputError(f"{name} is no Task, Model or Planner; name one as FILE.py:Class")

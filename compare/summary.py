@@ -1,0 +1,124 @@
+"""From episodes to cells: one for each planner, model and budget of a task."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from compare.statistics import Estimate, estimate, leaders
+from compare.store import SETTING
+
+FLOOR = "random"
+TARGET_SHARE = 0.95  # the default target lies this far from the floor to the best
+
+
+@dataclass
+class Cell:
+    planner: str
+    model: str
+    budget: float  # infinite for a planner that ran at its own sizes
+    rows: pd.DataFrame
+    mark: str = ""  # "best", "tied" or nothing
+
+    @cached_property
+    def ok(self) -> pd.DataFrame:
+        return self.rows[self.rows["status"] == "ok"]
+
+    @cached_property
+    def returns(self) -> "pd.Series[float]":
+        index = pd.MultiIndex.from_arrays([self.ok["model_seed"].fillna(-1), self.ok["seed"]])
+        return pd.Series(self.ok["return"].to_numpy(), index)
+
+    @cached_property
+    def estimate(self) -> Estimate:
+        return estimate(self.returns)
+
+    @property
+    def complete(self) -> bool:
+        return len(self.ok) == len(self.rows)
+
+    @property
+    def failed(self) -> int:
+        return int((self.rows["status"] == "failed").sum())
+
+    @property
+    def problem(self) -> str:
+        """Why the first episode without a result has none."""
+        return next(iter(self.rows["note"][self.rows["status"] != "ok"]), "")
+
+    def per(self, column: str, unit: str) -> float:
+        """A total of the episodes, for each step or decision."""
+        return float(self.ok[column].sum() / self.ok[unit].sum())
+
+    def seconds(self, unit: str, machine: str) -> float:
+        """The median over the episodes that ran on this kind of machine."""
+        timed = self.ok[self.ok["machine"] == machine]
+        return float((timed["plan_seconds"] / timed[unit]).median())
+
+
+class Comparison:
+    """All the cells of one task under one set of conditions."""
+
+    def __init__(self, rows: pd.DataFrame) -> None:
+        self.setting = rows.iloc[0][SETTING].to_dict()
+        self.title = title(self.setting)
+        rows = rows.assign(budget=rows["budget"].fillna(np.inf))
+        groups: Any = rows.groupby(["planner", "model", "budget"], sort=False)
+        self.cells = {key: Cell(*key, rows=group) for key, group in groups}  # type: ignore[misc]
+        self.planners, self.models = list(rows["planner"].unique()), list(rows["model"].unique())
+        self.budgets = sorted(rows["budget"].unique())
+        self.machines = list(rows["machine"][rows["status"] == "ok"].value_counts().index) or [""]
+        for model in self.models:
+            for budget in self.budgets:
+                self._mark([c for c in self.scored(model) if c.budget == budget and c.complete])
+
+    @staticmethod
+    def _mark(rivals: list[Cell]) -> None:
+        # A mean over fewer seeds may owe its lead to easier ones, so it cannot be best.
+        most = max((len(cell.ok) for cell in rivals), default=0)
+        best, tied = leaders(
+            {cell.planner: cell.returns for cell in rivals if len(cell.ok) == most}
+        )
+        for cell in rivals:
+            cell.mark = "best" if cell.planner == best else "tied" if cell.planner in tied else ""
+
+    def lines(self) -> Iterator[tuple[str, str, list[Cell | None]]]:
+        """Each planner and model, with its cell at every budget."""
+        for planner in self.planners:
+            for model in self.models:
+                cells = [self.cells.get((planner, model, budget)) for budget in self.budgets]
+                if any(cells):
+                    yield planner, model, cells
+
+    def scored(self, model: str | None = None) -> list[Cell]:
+        return [c for c in self.cells.values() if len(c.ok) and model in (None, c.model)]
+
+    def default_target(self) -> float:
+        means = [cell.estimate.mean for cell in self.scored() if cell.complete]
+        floors = [cell.estimate.mean for cell in self.scored() if cell.planner == FLOOR]
+        floor = min(floors or means, default=np.nan)
+        return floor + TARGET_SHARE * (max(means, default=np.nan) - floor)
+
+    def cheapest(self, planner: str, model: str, target: float) -> float | None:
+        """The least budget from which on the planner's mean reaches the target."""
+        reached = None
+        for budget in reversed(self.budgets):
+            if cell := self.cells.get((planner, model, budget)):
+                if not (cell.complete and cell.estimate.mean >= target):
+                    break
+                reached = budget
+        return reached
+
+
+def title(setting: dict[Any, Any]) -> str:
+    parts = [setting["task"], f"horizon {setting['horizon']:g}"]
+    parts += [f"hold {setting['hold']:g}"] if setting["hold"] != 1 else []
+    parts += [f"{name} {setting[name]:g}" for name in ("noise", "push") if setting[name]]
+    return ", ".join(parts + (["with tail"] if setting["tail"] == 1 else []))
+
+
+def by_setting(frame: pd.DataFrame) -> list[pd.DataFrame]:
+    return [rows for _, rows in frame.groupby(SETTING, sort=False, dropna=False)]

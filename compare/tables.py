@@ -1,0 +1,129 @@
+"""What the tables say. `render.py` decides how they look."""
+
+import math
+
+import numpy as np
+
+from compare.render import Table
+from compare.statistics import Estimate, estimate
+from compare.summary import FLOOR, Cell, Comparison
+
+MARKS = {"best": " *", "tied": " ~", "": ""}
+
+
+def interval(value: Estimate, sign: str = "") -> str:
+    """To two digits of the half-width, but never past the mean's sixth."""
+    if np.isnan(value.mean):
+        return ""
+    width = 0.0 if np.isnan(value.half_width) else value.half_width
+    size = max(width, abs(value.mean) * 1e-4)
+    if size and not 1e-7 < size < 1e7:
+        return f"{value.mean:{sign}.3g} ± {value.half_width:.2g}".removesuffix(" ± nan")
+    digits = max(0, 1 - math.floor(math.log10(size))) if size else 0
+    return f"{value.mean:{sign}.{digits}f} ± {value.half_width:.{digits}f}".removesuffix(" ± nan")
+
+
+def brief(number: float) -> str:
+    """Two significant digits, or the whole number."""
+    return f"{number:,.0f}" if abs(number) >= 10 else f"{number:.2g}"
+
+
+def budget_name(budget: float) -> str:
+    return "own sizes" if budget == np.inf else f"{budget:,.0f}"
+
+
+def _first_columns(
+    comparison: Comparison, planner: str = "planner", model: str = "model"
+) -> list[str]:
+    return [planner] if comparison.models == ["known"] else [planner, model]
+
+
+def return_table(comparison: Comparison, target: float | None = None) -> Table:
+    target = comparison.default_target() if target is None else target
+    header = [*_first_columns(comparison), *map(budget_name, comparison.budgets)]
+    counts = sorted({len(cell.rows) for cell in comparison.cells.values()})
+    episodes = f"{counts[0]}" if len(counts) == 1 else f"{counts[0]} to {counts[-1]}"
+    table = Table(
+        f"{comparison.title}: return by budget (transitions a step)",
+        [*header, f"reaches\n{target:.4g} at"],
+        notes=[
+            f"Mean ± 95% interval over {episodes} episodes, success rate, ms a decision. "
+            "* best at that budget and model; ~ not separable from it."
+        ],
+        labels=len(_first_columns(comparison)),
+    )
+    for planner, model, cells in comparison.lines():
+        row = _first_columns(comparison, planner, model)
+        name = row[0] if len(row) == 1 else f"{planner} on {model}"
+        present = [cell for cell in cells if cell]
+        if any((cell.ok["compiled"] == 0).any() for cell in present):
+            row[0] += "\n(uncompiled)"
+        reached = comparison.cheapest(planner, model, target)
+        row += [_return_cell(cell, comparison.machines[0]) if cell else "" for cell in cells]
+        table.rows.append([*row, "never" if reached is None else budget_name(reached)])
+        for reason in dict.fromkeys(cell.problem for cell in present if not cell.complete):
+            table.notes.append(f"{name}: {reason}")
+    if len(comparison.machines) > 1:
+        table.notes.append(f"Times are from the episodes on {comparison.machines[0]} alone.")
+    return table
+
+
+def _return_cell(cell: Cell, machine: str) -> str:
+    if not len(cell.ok):
+        return f"{cell.failed} failed" if cell.failed else "unsupported"
+    success, seconds = cell.ok["success"].mean(), cell.seconds("decisions", machine)
+    details = [] if np.isnan(success) else [f"{success:.0%}"]
+    details += [] if np.isnan(seconds) else [f"{brief(1000 * seconds)} ms"]
+    lines = [interval(cell.estimate) + MARKS[cell.mark], ", ".join(details)]
+    return "\n".join(lines + ([f"{cell.failed} failed"] if cell.failed else []))
+
+
+def difference_table(comparison: Comparison, baseline: str | None = None) -> Table | None:
+    others = [planner for planner in comparison.planners if planner != FLOOR]
+    baseline = baseline or ("cem" if "cem" in others else next(iter(others), FLOOR))
+    table = Table(
+        f"{comparison.title}: return minus {baseline}'s, paired by seed",
+        [*_first_columns(comparison), *map(budget_name, comparison.budgets)],
+        labels=len(_first_columns(comparison)),
+    )
+    for planner, model, cells in comparison.lines():
+        gaps = []
+        for cell in cells:
+            base = cell and (
+                comparison.cells.get((baseline, model, cell.budget))
+                or comparison.cells.get((baseline, model, np.inf))
+            )
+            paired = cell and base and len(cell.ok) and len(base.ok)
+            gaps.append(interval(estimate(cell.returns - base.returns), "+") if paired else "")  # type: ignore[union-attr]
+        if planner != baseline and any(gaps):
+            table.rows.append([*_first_columns(comparison, planner, model), *gaps])
+    return table if table.rows else None
+
+
+def model_error_table(comparison: Comparison) -> Table | None:
+    table = Table(
+        f"{comparison.title}: what plans promised, and what they were worth",
+        ["planner", "model", *map(budget_name, comparison.budgets)],
+        notes=[
+            "A plan's mean return over its horizon on the model / on the true dynamics, then "
+            "candidates a decision. A large drop means that the planner exploits model error."
+        ],
+        labels=2,
+    )
+    for planner, model, cells in comparison.lines():
+        row = [_model_error_cell(cell) if cell and len(cell.ok) else "" for cell in cells]
+        if planner != FLOOR and any(row):
+            table.rows.append([planner, model, *row])
+    audited = any(cell.ok["predicted"].notna().any() for cell in comparison.scored())
+    return table if audited and table.rows else None
+
+
+def _model_error_cell(cell: Cell) -> str:
+    predicted, rescored = cell.ok["predicted"].mean(), cell.ok["rescored"].mean()
+    promise = "" if np.isnan(predicted) else f"{predicted:.4g} / {rescored:.4g}\n"
+    return f"{promise}{brief(cell.per('candidates', 'decisions'))} tried"
+
+
+def all_tables(comparison: Comparison, baseline: str | None, target: float | None) -> list[Table]:
+    optional = difference_table(comparison, baseline), model_error_table(comparison)
+    return [return_table(comparison, target), *(table for table in optional if table)]
