@@ -1,0 +1,1 @@
+"""Drawings of tasks and of what planners are thinking."""
