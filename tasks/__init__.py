@@ -1,13 +1,16 @@
 """What is true and what is scored."""
 
+from tasks.acrobot import Acrobot
 from tasks.cartpole import Cartpole
 from tasks.errors import InputError
 from tasks.frozenlake import Frozenlake
 from tasks.linear import Linear
 from tasks.maths import choice, runge_kutta, vector, wrap
+from tasks.obstacles import Obstacles
 from tasks.parking import Parking
 from tasks.pendulum import Balance, Pendulum
 from tasks.point_mass import PointMass
+from tasks.quadrotor import Quadrotor
 from tasks.spaces import Box, Discrete
 from tasks.task import Task
 from tasks.unicycle import Unicycle
@@ -15,11 +18,24 @@ from tasks.world import Simulation, World
 
 TASKS: dict[str, type[Task]] = {
     task.name(): task
-    for task in (PointMass, Linear, Pendulum, Balance, Cartpole, Unicycle, Parking, Frozenlake)
+    for task in (
+        PointMass,
+        Linear,
+        Pendulum,
+        Balance,
+        Cartpole,
+        Acrobot,
+        Unicycle,
+        Parking,
+        Obstacles,
+        Quadrotor,
+        Frozenlake,
+    )
 }
 
 __all__ = [
     "TASKS",
+    "Acrobot",
     "Balance",
     "Box",
     "Cartpole",
@@ -27,9 +43,11 @@ __all__ = [
     "Frozenlake",
     "InputError",
     "Linear",
+    "Obstacles",
     "Parking",
     "Pendulum",
     "PointMass",
+    "Quadrotor",
     "Simulation",
     "Task",
     "Unicycle",

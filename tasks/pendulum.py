@@ -32,6 +32,7 @@ class Pendulum(Rod):
     horizon = 20
     angles = (0,)
     equilibrium = (0.0, 0.0)
+    bounds = ((-pi, pi), (-8.0, 8.0))
 
     def start(self, rng: np.random.Generator) -> Numbers:
         return rng.uniform([-pi, -1.0], [pi, 1.0])

@@ -22,6 +22,10 @@ class PointMass(Task):
     def equilibrium(self) -> Numbers:
         return self.goal, 0.0
 
+    @property
+    def bounds(self) -> list[tuple[float, float]]:
+        return [(min(self.goal, -1.0) - 1, max(self.goal, 0.0) + 1), (-3.0, 3.0)]
+
     def start(self, rng: np.random.Generator) -> Numbers:
         return rng.uniform(-1.0, 0.0), 0.0
 

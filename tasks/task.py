@@ -37,12 +37,15 @@ class Task(Settings):
         @property
         def states(self) -> int | None: ...
         @property
+        def bounds(self) -> Sequence[tuple[float, float]] | None: ...
+        @property
         def angles(self) -> tuple[int, ...]: ...
     else:
         actions = None
         noise_size = 0
         equilibrium = None  # the state that LQR linearises about
         states = None  # how many states there are, if finitely many
+        bounds = None  # each coordinate's range, for the grid of `optimal`
         angles = ()  # the coordinates on which the task repeats every full turn
 
     def start(self, rng: np.random.Generator) -> Numbers:
