@@ -149,9 +149,11 @@ class Dynamics:
         derivatives.jacobians(sim, block, self._low, self._high, self.is_angle, scratch, F)
         return F
 
-    def expand(self, sim: Simulator, x: Array, u: Array, x_next: Array, t: Array) -> Expansion:
-        """The local linear-quadratic problem about each of these transitions."""
-        F = self.linearise(x, u, t)
+    def expand(
+        self, sim: Simulator, x: Array, u: Array, x_next: Array, t: Array, F: Array | None = None
+    ) -> Expansion:
+        """The local linear-quadratic problem about these transitions; F saves linearising."""
+        F = self.linearise(x, u, t) if F is None else F
         _, n, T = F.shape
         block = self._block(sim, x, u, t)
         block[sim.next : sim.w] = x_next.T

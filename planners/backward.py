@@ -55,6 +55,15 @@ def q_function(
 
 
 @inline
+def add_curvature(nx: int, n: int, F_zz: Array, law: Law, t: int) -> None:
+    """DDP's one extra term: the dynamics' second derivatives, weighted by the next step's p."""
+    for m in range(nx):
+        for i in range(n):
+            for j in range(n):
+                law.Q[t, i, j] += law.p[t + 1, m] * F_zz[t, m, i, j]
+
+
+@inline
 def gains(
     nx: int, nu: int, law: Law, t: int, mu: float, low: Array, high: Array, work: tuple[Array, ...]
 ) -> bool:
@@ -99,6 +108,7 @@ def _sweep(fixed_nx: int, fixed_nu: int) -> Callable[..., int]:
     def sweep(
         e: Expansion,
         c: Array,
+        F_zz: Array,
         mu: float,
         low: Array,
         high: Array,
@@ -108,6 +118,8 @@ def _sweep(fixed_nx: int, fixed_nu: int) -> Callable[..., int]:
         nx, nu = fixed_nx or law.K.shape[2], fixed_nu or law.K.shape[1]
         for t in range(len(law.K) - 1, -1, -1):
             q_function(nx, nx + nu, e, c, law, t, work[0], work[1])
+            if len(F_zz):
+                add_curvature(nx, nx + nu, F_zz, law, t)
             if not gains(nx, nu, law, t, mu, low, high, work[2:]):
                 return t
             value(nx, nu, law, t, mu)
@@ -121,6 +133,7 @@ def backward_pass(
     expansion: Expansion,
     *,
     c: Array | None = None,  # [T, nx]
+    F_zz: Array | None = None,  # [T, nx, n, n]
     final: tuple[Array, Array] | None = None,  # P and p after the last step
     mu: float = 0.0,
     limits: tuple[Array, Array] | None = None,  # on k, each [T, nu]
@@ -144,5 +157,6 @@ def backward_pass(
         empty((nu, 1)),
     )
     sweep = _sweep(nx, nu) if unroll and n <= UNROLLED_UP_TO else _sweep(0, 0)
-    failed_at = sweep(expansion, np.zeros((T, nx)) if c is None else c, mu, low, high, law, work)
+    c, F_zz = np.zeros((T, nx)) if c is None else c, empty((0, nx, n, n)) if F_zz is None else F_zz
+    failed_at = sweep(expansion, c, F_zz, mu, low, high, law, work)
     return law if failed_at < 0 else None
