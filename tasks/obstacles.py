@@ -23,11 +23,11 @@ class Obstacles(Task):
 
     mass: Positive = 1.0
     drag: NonNegative = 2.0
-    crash: NonNegative = 50.0  # the cost of each step inside a wall
+    crash: NonNegative = 100.0  # the cost of each step inside a wall
 
     actions = Box(-1, 1, size=2)
     steps = 80
-    horizon = 30
+    horizon = 50
     equilibrium = (*GOAL, 0.0, 0.0)
 
     def start(self, rng: np.random.Generator) -> Numbers:
