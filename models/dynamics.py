@@ -52,6 +52,7 @@ class Dynamics:
     particle_cost = 1  # transitions in one step of one particle
     mean_cost = 1  # transitions in one step of the noise-free mean
     keeps_states = False  # whether a task with finitely many states still has that few
+    no_derivatives = ""  # why there are no Jacobians, if there are none
     no_lone_particles = ""  # why a particle cannot be stepped by itself, if it cannot
 
     def __init__(

@@ -27,6 +27,14 @@ class CEM(Sampler):
     covariance: Literal["diagonal", "full"] = "diagonal"
     execute: Literal["mean", "best"] = "mean"
 
+    tuning = Sampler.tuning | {
+        "iterations": (2, 3, 5, 8, 12),
+        "elite_share": (0.03, 0.05, 0.1, 0.2),
+        "inertia": (0.0, 0.1, 0.3, 0.5),
+        "sigma": (0.1, 0.2, 0.3, 0.5, 0.8),
+        "execute": ("mean", "best"),
+    }
+
     def plan(
         self, problem: Problem, x: Array, previous: Plan | None, rng: np.random.Generator
     ) -> Plan:
@@ -37,8 +45,8 @@ class CEM(Sampler):
             candidates = belief.sample(rng, samples, problem.actions)
             returns = self.score(problem, x, candidates)
             elites = best(returns, keep)
+            problem.show(Generation(candidates, returns, elites, belief))
             belief = belief.refit(candidates, elites, self.inertia)
-            problem.show(Generation(candidates, returns, elites))
         choice = belief.mean if self.execute == "mean" else candidates[returns.argmax()]
         return self.follow(problem, choice)
 

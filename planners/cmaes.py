@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from planners import noise
+from planners.distributions import Full
 from planners.plan import Plan
 from planners.planner import needs_continuous
 from planners.problem import Problem
@@ -52,7 +53,14 @@ class CMAES(Sampler):
     iterations: Count = 8  # generations
     parents: Fraction = 0.25  # the share of samples with any weight; the tutorial has 0.5
     sigma: Positive = 0.4  # the first step size, in half-ranges of the action
-    renewal: Fraction = 0.2
+    renewal: Fraction = 0.2  # the least share of the covariance that a generation replaces
+
+    tuning = Sampler.tuning | {
+        "iterations": (3, 5, 8, 12),
+        "parents": (0.1, 0.25, 0.5),
+        "sigma": (0.05, 0.1, 0.2, 0.4, 0.6),
+        "renewal": (0.0, 0.1, 0.2, 0.4),
+    }
 
     def plan(
         self, problem: Problem, x: Array, previous: Plan | None, rng: np.random.Generator
@@ -71,7 +79,11 @@ class CMAES(Sampler):
             returns = self.score(problem, x, candidates)
             parents = (-returns).argsort()[: len(w)]
             parents[returns[parents] == -np.inf] = parents[0]  # a NaN rollout is no parent
-            problem.show(Generation(candidates, returns, parents))
+            if problem.trace is not None:
+                sizes = sigma * np.resize(unit, n)
+                problem.show(
+                    Generation(candidates, returns, parents, Full(m, np.outer(sizes, sizes) * C))
+                )
 
             # Move the mean.
             y = ((candidates[parents] - m) / (sigma * unit)).reshape(-1, n)

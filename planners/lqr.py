@@ -10,7 +10,7 @@ from models.dynamics import Expansion
 from planners.backward import Law, backward_pass
 from planners.boxqp import box_qp
 from planners.plan import Plan
-from planners.planner import Planner, needs_continuous, too_small
+from planners.planner import Planner, needs_derivatives, too_small
 from planners.problem import PlanningError, Problem
 from tasks.settings import Array
 
@@ -57,7 +57,7 @@ class LQR(Planner):
         raise PlanningError("the model has no finite quadratic expansion at the equilibrium")
 
     def unsupported(self, problem: Problem) -> str | None:
-        if reason := needs_continuous(problem):
+        if reason := needs_derivatives(problem):
             return reason
         if problem.equilibrium is None:
             return "needs a task with an equilibrium"

@@ -80,16 +80,18 @@ class OpenLoop(Plan):
 class Feedback(Plan):
     """A nominal path, with gains that pull back to it: u = clip(u[h] - K[h] (x - x[h]))."""
 
-    def __init__(self, problem: "Problem", path: Trajectory, gains: Array | None = None) -> None:
+    def __init__(
+        self, problem: "Problem", path: Trajectory, gains: Array | None = None, steers: bool = True
+    ) -> None:
         super().__init__(problem)
-        self.path = path
+        self.path, self.steers = path, steers
         self.gains = np.empty((0, problem.nu, problem.nx)) if gains is None else gains
 
     def action(self, t: int, x: Array) -> Array:
         h, problem = t - self.start, self.problem
         if h >= len(self.actions):  # the model thought that the episode would be over
             return problem.actions.rest
-        if h >= len(self.gains):
+        if h >= len(self.gains) or not self.steers:
             return self.actions[h]
         error = problem.difference(x, self.states[h])
         return problem.actions.clip(self.actions[h] - self.gains[h] @ error)

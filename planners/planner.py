@@ -1,5 +1,7 @@
 """`Planner`: frozen settings and one method."""
 
+from typing import Any, ClassVar
+
 import numpy as np
 
 from planners.plan import Plan
@@ -10,6 +12,9 @@ from tasks.settings import Array, Settings
 
 class Planner(Settings):
     """Subclass this with `plan`. A planner keeps no state: what carries over is in `previous`."""
+
+    # The values that `planlab tune` tries for each setting; if empty, it works them out.
+    tuning: ClassVar[dict[str, tuple[Any, ...]]] = {}
 
     def plan(
         self, problem: Problem, x: Array, previous: Plan | None, rng: np.random.Generator
@@ -55,6 +60,10 @@ class Planner(Settings):
 def too_small(problem: Problem, needed: int) -> str | None:
     """The usual reason for `unsupported`."""
     return f"needs {needed:,} transitions a decision" if problem.budget < needed else None
+
+
+def needs_derivatives(problem: Problem) -> str | None:
+    return needs_continuous(problem) or problem.no_derivatives or None
 
 
 def needs_continuous(problem: Problem) -> str | None:

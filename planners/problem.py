@@ -1,18 +1,23 @@
 """`Problem`: one decision, and a planner's only way to the model. It counts what is spent."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from models import Dynamics, Known, Model
+from models.curvature import hessians
 from models.dynamics import Expansion, Transitions
 from models.kernels.block import Simulator, new_block
 from models.rollouts import Trajectory, all_within
 from planners.plan import OpenLoop
 from tasks import Discrete, InputError, Task
 from tasks.settings import Array
+
+ALL_NAN = "every rollout gave NaN; look at the dynamics and the reward"
 
 
 class PlanningError(RuntimeError):
@@ -65,8 +70,10 @@ class Problem:
         self.difference = task.difference
         self.equilibrium = task.equilibrium
         self.states = task.states if self._model.keeps_states else None
-        self.time_varying = task.time_varying
+        self.time_varying, self.can_end = task.time_varying, task.defines("done")
+        self._task = task  # for `optimal` alone
         self.particle_cost = self._model.particle_cost
+        self.no_derivatives = self._model.no_derivatives
         self.no_lone_particles = self._model.no_lone_particles
         # Whether the window's last step earns a final reward or a tail.
         last = t + self.horizon == task.steps
@@ -103,6 +110,16 @@ class Problem:
             raise InputError("this planner sizes itself from the budget; give one")
         return int(self.remaining // self.rollout_cost)
 
+    @contextmanager
+    def at_most(self, transitions: float) -> Iterator[None]:
+        """Lower the budget for a while, to give one part of a search its share."""
+        whole = self.budget
+        self.budget = min(whole, self.meter.transitions + max(transitions, 0))
+        try:
+            yield
+        finally:
+            self.budget = whole
+
     def charge(self, steps: int = 0, jacobians: int = 0, hessians: int = 0) -> None:
         meter, n = self.meter, self.nx + self.nu
         meter.steps += steps
@@ -125,7 +142,7 @@ class Problem:
         self.charge(steps * self._model.particle_cost)
         if not math.isfinite(returns.sum()):
             if np.isnan(returns).all():
-                raise PlanningError("every rollout gave NaN; look at the dynamics and the reward")
+                raise PlanningError(ALL_NAN)
             returns[np.isnan(returns)] = -np.inf
         return returns
 
@@ -146,11 +163,35 @@ class Problem:
         self.charge(len(x) * self._model.mean_cost)
         return self._model.step(np.asarray(x), np.asarray(u), t, sim=self._sim)
 
-    def expand(self, x: Array, u: Array, x_next: Array, t: Array | None = None) -> Expansion:
-        """Jacobians and cost derivatives about transitions, by default those of successive steps."""
+    def linearise(self, x: Array, u: Array, t: Array) -> Array:
+        """The Jacobians [nx, nx + nu, N] of the noise-free next state."""
         self.charge(jacobians=len(u) * self._model.mean_cost)
-        times = np.arange(self.t, self.t + len(u)) if t is None else t
-        return self._model.expand(self._sim, x, u, x_next, times)
+        return self._model.linearise(x, u, t)
+
+    def expand(
+        self, x: Array, u: Array, x_next: Array, t: Array | None = None, F: Array | None = None
+    ) -> Expansion:
+        """Jacobians and cost derivatives about transitions, by default of successive steps.
+
+        With Jacobians F that were bought earlier, it is free.
+        """
+        if F is None:
+            self.charge(jacobians=len(u) * self._model.mean_cost)
+        return self._model.expand(self._sim, x, u, x_next, self._times(u) if t is None else t, F)
+
+    def hessians(self, x: Array, u: Array) -> Array:
+        """The second derivatives [T, nx, n, n] of the next state, at successive steps."""
+        self.charge(hessians=len(u) * self._model.mean_cost)
+        return hessians(self._model, x, u, self._times(u))
+
+    def cost_slope(self, x: Array, u: Array, x_next: Array) -> Array:
+        """[nx, T]: how each step's cost changes with its next state alone. It is free."""
+        follows = np.eye(self.nx, self.nx + self.nu)[..., None].repeat(len(u), axis=2)
+        both, alone = (self.expand(x, u, x_next, F=F).g for F in (follows, 0 * follows))
+        return np.asarray(both - alone)[: self.nx]
+
+    def _times(self, steps: Array) -> Array:
+        return np.arange(self.t, self.t + len(steps))
 
     def single_steps(self, x: Array) -> tuple[Simulator, Array]:
         """For `Stepping`, which does the charging: the model's handle and a block."""

@@ -1,7 +1,7 @@
 """What the sampling planners share: splitting a budget, spline knots and the warm start."""
 
 from functools import lru_cache
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ class Generation(NamedTuple):
     candidates: Array  # [N, H, nu]
     returns: Array  # [N]
     elites: Array  # indices into candidates
+    belief: Any = None  # the distribution that they were drawn from, where there is one
 
 
 @lru_cache(maxsize=64)
@@ -45,6 +46,7 @@ class Sampler(Planner):
     knots: Count | None = None  # search this many points of a linear spline, not every step
     warm_start: bool = True
 
+    tuning = {"knots": (None, 4, 6, 8, 12)}
     fewest_samples: ClassVar[int] = 8  # with less in an iteration, fewer iterations do better
 
     def most_iterations(self, problem: Problem) -> int:

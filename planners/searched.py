@@ -4,7 +4,7 @@ import numpy as np
 
 from planners import graph
 from planners.plan import Plan
-from planners.problem import PlanningError, Problem
+from planners.problem import ALL_NAN, PlanningError, Problem
 from planners.tree import Tree
 from tasks.settings import Array
 
@@ -13,7 +13,7 @@ def _pick(values: Array, visits: Array, choose: str) -> int:
     """The best mean or the most visited; the other breaks ties, and NaN ranks last."""
     usable = values > -np.inf
     if not usable.any():
-        raise PlanningError("every simulation gave NaN; look at the dynamics and the reward")
+        raise PlanningError(ALL_NAN)
     return int(
         np.lexsort((visits, values, usable) if choose == "mean" else (values, visits, usable))[-1]
     )

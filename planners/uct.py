@@ -18,6 +18,8 @@ from planners.searched import GraphPlan, TreePlan
 from planners.stepper import Stepper, Stepping
 from tasks.settings import Array, Count, Fraction, NonNegative, Whole
 
+TRACED = 50  # simulations that a trace shows one by one
+
 
 class UCT(Planner):
     """Grow a search tree: select by UCB1, expand, play out, and back up."""
@@ -31,6 +33,14 @@ class UCT(Planner):
     choose: Literal["mean", "visits"] = "mean"
     merge: bool = True  # equal states, where the task has finitely many
     warm_start: bool = True
+
+    tuning = {
+        "exploration": (0.03, 0.1, 0.3, 1.0, 3.0),
+        "grid": (None, 3, 5),
+        "widening": (0.2, 0.3, 0.4, 0.5),
+        "playout_depth": (None, 5, 10),
+        "choose": ("mean", "visits"),
+    }
 
     def plan(
         self, problem: Problem, x: Array, previous: Plan | None, rng: np.random.Generator
@@ -49,7 +59,7 @@ class UCT(Planner):
         rules = tree.Rules(self.exploration, self.widening, self.depth(problem), problem.stochastic)
         simulations = wanted
         while simulations and stepper.can_take(problem.horizon):
-            batch = simulations if problem.trace is None else 1
+            batch = 1 if problem.trace is not None and len(problem.trace) < TRACED else simulations
             grown = grown.with_room(2 * min(batch, 4 * stepper.allowed // problem.horizon) + 2)
             simulations -= tree.search(grown, stepper, rules, problem.t, batch)
             problem.show(grown)

@@ -97,8 +97,9 @@ class Settings:
             if name in vars(cls):  # so `steps = 100` changes a default without an annotation
                 annotations.setdefault(name, field.type)
         cls.__annotations__ = annotations
-        for name in annotations:
-            if isinstance(default := vars(cls).get(name), np.ndarray | list | dict):
+        for name, hint in annotations.items():
+            default = vars(cls).get(name)
+            if isinstance(default, np.ndarray | list | dict) and "ClassVar" not in str(hint):
                 setattr(cls, name, dataclasses.field(default_factory=default.copy))
         init = "__init__" not in vars(cls)
         dataclasses.dataclass(cls, init=init, frozen=True, kw_only=True, eq=False, repr=False)

@@ -1,0 +1,70 @@
+"""`optimal`: the true optimum over the whole episode, where it can be computed.
+
+It is a reference and no competitor: it reads the task itself, pays nothing, and ignores the horizon.
+"""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+
+from planners import exact, grid
+from planners.plan import Plan
+from planners.planner import Planner
+from planners.problem import Problem
+from planners.riccati import solve_lqr
+from tasks import Discrete, Linear, Task
+from tasks.fingerprint import fingerprint
+from tasks.settings import Array
+
+Policy = Callable[[int, Array], Array]
+RICCATI = "exact, by the Riccati recursion"
+FINITE = "exact, by dynamic programming"
+GRID = "approximate, by value iteration on a grid"
+
+
+def method(task: Task) -> str | None:
+    """How the optimum of this task is found, if it can be."""
+    if type(task) is Linear and task.limit is None:
+        return RICCATI
+    if task.states and isinstance(task.actions, Discrete):
+        return FINITE if task.noise_size <= 1 and task.states * task.steps <= 10**6 else None
+    small = task.size == 2 and task.actions.size <= 2 and task.steps <= 1000
+    return GRID if small and task.bounds and not (task.noise_size or task.time_varying) else None
+
+
+@lru_cache(maxsize=4)
+def _policy(task: Task, code: str) -> Policy:
+    if isinstance(task, Linear) and method(task) == RICCATI:
+        A, B, Q, R, Qf = task.system
+        K = solve_lqr(A, B, Q, R, horizon=task.steps, Qf=Qf).K
+        return lambda t, x: -K[t] @ x
+    return (exact.Solver(task) if method(task) == FINITE else grid.Solver(task)).action
+
+
+class Perfect(Plan):
+    def __init__(self, problem: Problem, policy: Policy) -> None:
+        super().__init__(problem)
+        self.policy = policy
+
+    def action(self, t: int, x: Array) -> Array:
+        return self.policy(t, x)
+
+
+class Optimal(Planner):
+    """The true optimum, unmetered: Riccati, exact dynamic programming, or a grid."""
+
+    def plan(
+        self, problem: Problem, x: Array, previous: Plan | None, rng: np.random.Generator
+    ) -> Plan:
+        if isinstance(previous, Perfect) and problem.continues(previous.problem):
+            return Perfect(problem, previous.policy)
+        return Perfect(problem, _policy(problem._task, fingerprint(problem._task)))
+
+    def unsupported(self, problem: Problem) -> str | None:
+        if method(problem._task):
+            return None
+        return "needs an unconstrained linear task, a finite one, or two states with `bounds`"
+
+    def memory(self, problem: Problem) -> float:
+        return 0.0
