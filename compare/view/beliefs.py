@@ -1,0 +1,53 @@
+"""The three models that the window swaps between: known, wrong and learned."""
+
+from typing import NamedTuple
+
+from compare.fitting import ready
+from models import Dynamics, Known, Model, Ridge
+from tasks import InputError, Linear, Task
+from tasks.errors import explain
+
+KINDS = ("known", "wrong", "learned")
+ERROR = 1.5  # the wrong model is out by this factor
+
+
+class Belief(NamedTuple):
+    label: str
+    dynamics: Dynamics | None  # if there is none, the label says why
+
+
+def kind_of(model: Model) -> str:
+    if isinstance(model, Known):
+        return "wrong" if model.believed else "known"
+    return "learned"
+
+
+def wrong_model(task: Task) -> Model:
+    """The mass is overrated, or failing that the task's first setting that is a real number."""
+    if isinstance(task, Linear):
+        return Known(believed={"A": task.system.A, "B": ERROR * task.system.B})
+    real = {name: v for name, v in task.settings().items() if isinstance(v, float) and v}
+    if not real:
+        raise InputError("it has no setting to get wrong")
+    name = "mass" if "mass" in real else next(iter(real))
+    return Known(believed={name: round(ERROR * real[name], 9)})
+
+
+def learned_model(task: Task) -> Model:
+    """Quick to fit, on enough data to be of use but so little that its doubt shows."""
+    if task.states:
+        raise InputError("a regression would land between its states")
+    return Ridge(data=min(125 * task.size**2, 5000))
+
+
+def beliefs(task: Task, given: Model, noise: float) -> dict[str, Belief]:
+    """The given model takes the place of its kind. Only its own faults are raised."""
+    found = {kind_of(given): Belief(given.label, ready(given, task, noise=noise).bind(task))}
+    makers = {"known": lambda _: Known(), "wrong": wrong_model, "learned": learned_model}
+    for kind in (kind for kind in KINDS if kind not in found):
+        try:
+            model = makers[kind](task)
+            found[kind] = Belief(model.label, ready(model, task, noise=noise).bind(task))
+        except Exception as error:  # a user's task may fail in any way
+            found[kind] = Belief(f"{task.label} has no {kind} model: {explain(error)}", None)
+    return found

@@ -1,0 +1,135 @@
+"""Drawings of the tasks that swing."""
+
+from typing import Any
+
+import numpy as np
+
+from compare.view.moment import Moment
+from compare.view.pad import ALERT, CIRCLE, GREY, INK, PALE, Pad, box, pairs
+from compare.view.scene import Scene
+from tasks.settings import Array
+
+GOAL = "#2E9E5B"
+
+
+def goal(pad: Pad, at: Any) -> None:
+    pad.dots(at, GOAL, 17, 0.25)
+    pad.dots(at, GOAL, 4)
+
+
+def rod(pad: Pad, *joints: Any) -> None:
+    pad.lines(joints, INK, 9)
+    pad.dots(joints[:-1], INK, 8)
+    pad.dots(joints[:-1], "white", 3)
+    pad.dots(joints[-1], INK, 11)
+
+
+def torque(pad: Pad, centre: Any, radius: float, clockwise: float) -> None:
+    """An arc that is half a turn long at full strength."""
+    if abs(clockwise) > 0.05:
+        angles = np.pi * (1 + clockwise * np.linspace(-0.5, 0.5, 16))
+        arc = centre + radius * pairs(np.sin(angles), np.cos(angles))
+        pad.lines(arc, ALERT, 3)
+        along = (arc[-1] - arc[-2]) / np.hypot(*(arc[-1] - arc[-2]))
+        pad.arrow(arc[-1], arc[-1] + 12 * along / pad.unit, ALERT, 3.5)
+
+
+def rail(pad: Pad, height: float) -> None:
+    """With a mark at every unit, so that motion shows when the view follows it."""
+    marks = np.arange(np.ceil(pad.x[0]), pad.x[1])[:, None]
+    pad.lines([(pad.x[0], height), (pad.x[1], height)], GREY, 2)
+    pad.lines(pairs(marks, [height, height - 8 / pad.unit[1]]), GREY, 2)
+
+
+class PendulumScene(Scene):
+    reach = (1.95, 1.95)
+    watched = "height of the tip"
+    hint = "further out is later"
+    shows_time = True
+
+    def angle(self, states: Array) -> Array:
+        return states[..., 0]
+
+    def place(self, states: Array, ahead: Any) -> Array:
+        radius, angle = 1 + 0.75 * ahead, self.angle(states)
+        return pairs(radius * np.sin(angle), radius * np.cos(angle))
+
+    def watch(self, states: Array) -> Array:
+        return np.cos(self.angle(states))
+
+    def backdrop(self, pad: Pad, moment: Moment) -> None:
+        pad.lines([CIRCLE, 1.75 * CIRCLE], PALE, 1)
+        goal(pad, (0, 1))
+
+    def body(self, pad: Pad, x: Array, u: Array) -> None:
+        rod(pad, (0, 0), self.place(x, 0.0))
+        torque(pad, (0, 0), 0.24, u[0] / self.task.actions.high[0])
+
+    def pushed(self, x: Array, drag: Array) -> Array:
+        along = drag @ (np.cos(self.angle(x)), -np.sin(self.angle(x)))
+        return np.append(x[:-1], x[-1] + min(self.reach) * 1.5 * along)
+
+
+class BalanceScene(PendulumScene):
+    centre, reach = (0.0, 0.8), (0.7, 1.15)
+    watched = "angle from upright"
+
+    def angle(self, states: Array) -> Array:
+        return np.arctan2(states[..., 1], states[..., 0])
+
+    watch = angle
+
+
+class CartpoleScene(Scene):
+    reach = (1.25, 0.8)
+    watched = "height of the tip"
+    hint = "the lines follow the tip"
+
+    def place(self, states: Array, ahead: Any) -> Array:
+        position, angle, length = states[..., 0], states[..., 1], 2 * self.task.length
+        return pairs(position - length * np.sin(angle), -length * np.cos(angle))
+
+    def watch(self, states: Array) -> Array:
+        return self.place(states, 0.0)[..., 1]
+
+    def backdrop(self, pad: Pad, moment: Moment) -> None:
+        rail(pad, -0.11)
+        goal(pad, (0, 2 * self.task.length))
+
+    def body(self, pad: Pad, x: Array, u: Array) -> None:
+        cart = np.array([x[0], 0.0])
+        pad.shape(cart + box(-0.17, -0.07, 0.17, 0.07), "#8a8a8a")
+        pad.dots(cart + pairs([-0.1, 0.1], -0.075), INK, 0.035 * pad.unit[0])
+        side = cart + pairs(np.copysign(0.18, u[0]), 0)
+        pad.arrow(side, side + pairs(0.15 * u[0], 0), ALERT, 4)
+        rod(pad, cart, self.place(x, 0.0))
+
+    def pushed(self, x: Array, drag: Array) -> Array:
+        along = drag @ (-np.cos(x[1]), np.sin(x[1]))
+        return x + np.array([0, 0, drag[0], 5 * along])
+
+
+class AcrobotScene(Scene):
+    reach = (2.25, 2.25)
+    watched = "height of the tip"
+    hint = "the lines follow the tip"
+
+    def link(self, angle: Array) -> Array:
+        return pairs(np.sin(angle), -np.cos(angle))
+
+    def place(self, states: Array, ahead: Any) -> Array:
+        return self.link(states[..., 0]) + self.link(states[..., 0] + states[..., 1])
+
+    def watch(self, states: Array) -> Array:
+        return self.place(states, 0.0)[..., 1]
+
+    def backdrop(self, pad: Pad, moment: Moment) -> None:
+        pad.lines(2 * CIRCLE, PALE, 1)
+        goal(pad, (0, 2))
+
+    def body(self, pad: Pad, x: Array, u: Array) -> None:
+        rod(pad, (0, 0), self.link(x[0]), self.place(x, 0.0))
+        torque(pad, self.link(x[0]), 0.25, -u[0] / self.task.actions.high[0])
+
+    def pushed(self, x: Array, drag: Array) -> Array:
+        return x + np.array([0, 0, 1.5 * drag @ (np.cos(x[0]), np.sin(x[0])), 0])

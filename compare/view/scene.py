@@ -1,0 +1,49 @@
+"""`Scene`: how a task is drawn, and how the mouse pushes it."""
+
+from typing import Any
+
+import numpy as np
+
+from compare.view.moment import Moment
+from compare.view.pad import PAPER, Pad, Rect
+from tasks.settings import Array
+
+
+class Scene:
+    """Subclasses work on whole stacks of states, with the coordinates along the last axis."""
+
+    centre, reach = (0.0, 0.0), (1.0, 1.0)  # at least this far each way is in view
+    watched = "x[0]"  # what `watch` gives
+    hint = ""  # how to read the drawing
+    shows_time = False  # `place` spreads a path out by time, so only the recent past fits
+
+    def __init__(self, task: Any) -> None:
+        self.task = task
+
+    def place(self, states: Array, ahead: Any) -> Array:
+        """The point that stands for each state; `ahead` is 0 now and 1 at the horizon."""
+        return states[..., :2]
+
+    def watch(self, states: Array) -> Array:
+        """One number for each state, to plot against time."""
+        return states[..., 0]
+
+    def backdrop(self, pad: Pad, moment: Moment) -> None:
+        """What lies under the paths."""
+
+    def body(self, pad: Pad, x: Array, u: Array) -> None:
+        """The system in state x, about to play u."""
+        raise NotImplementedError
+
+    def pushed(self, x: Array, drag: Array) -> Array:
+        """The state after a drag, whose length is about 1 for a firm one."""
+        return np.concatenate([x[:2] + 0.4 * min(self.reach) * drag, x[2:]])
+
+    def pad(self, sheet: Pad, rect: Rect, x: Array) -> Pad:
+        """Equal scales both ways, moved along if the system would leave the picture."""
+        half = np.array(rect[2:]) * np.max(np.divide(self.reach, rect[2:]))
+        here = self.place(x, 0.0)
+        centre = np.clip(self.centre, here - 0.85 * half, here + 0.85 * half)
+        pad = sheet.within(rect, *zip(centre - half, centre + half, strict=True))
+        pad.fill(PAPER)
+        return pad

@@ -1,0 +1,25 @@
+"""Which drawing goes with which task."""
+
+from compare.view import machines, vehicles
+from compare.view.scene import Scene
+from tasks import TASKS, Task
+
+SCENES: dict[str, type[Scene]] = {
+    "point-mass": vehicles.PointMassScene,
+    "linear": vehicles.LinearScene,
+    "pendulum": machines.PendulumScene,
+    "balance": machines.BalanceScene,
+    "cartpole": machines.CartpoleScene,
+    "acrobot": machines.AcrobotScene,
+    "obstacles": vehicles.ObstaclesScene,
+    "quadrotor": vehicles.QuadrotorScene,
+    "unicycle": vehicles.UnicycleScene,
+    "parking": vehicles.ParkingScene,
+    "frozenlake": vehicles.FrozenlakeScene,
+}
+
+
+def scene_for(task: Task) -> Scene | None:
+    """None for a task that gets plain state plots: any but a built-in one, whatever its name."""
+    drawn = TASKS.get(task.name()) is type(task) and task.size > 1
+    return SCENES[task.name()](task) if drawn and task.name() in SCENES else None

@@ -1,0 +1,188 @@
+"""Drawings of the tasks that travel."""
+
+from typing import Any
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from compare.view.machines import GOAL, goal, rail
+from compare.view.moment import Moment
+from compare.view.pad import ALERT, CIRCLE, GREY, INK, PALE, Pad, box, pairs, turned
+from compare.view.scene import Scene
+from planners.plan import OpenLoop
+from planners.searched import TreePlan
+from tasks import obstacles
+from tasks.frozenlake import ENDS, LAKE, MOVES
+from tasks.settings import Array
+
+
+class PointMassScene(Scene):
+    watched = "position"
+    hint = "higher is later"
+    shows_time = True
+
+    def __init__(self, task: Any) -> None:
+        super().__init__(task)
+        size = 0.7 * max(abs(task.goal + 1), abs(task.goal), 1)
+        self.centre, self.reach = ((task.goal - 1) / 2 + 0.15, 0.2 * size), (size, size)
+
+    def place(self, states: Array, ahead: Any) -> Array:
+        return pairs(states[..., 0], ahead * self.reach[1])
+
+    def backdrop(self, pad: Pad, moment: Moment) -> None:
+        pad.lines(pairs(self.task.goal, pad.y), GOAL, 2, 0.4)
+        rail(pad, -15 / pad.unit[1])
+        goal(pad, (self.task.goal, 0))
+
+    def body(self, pad: Pad, x: Array, u: Array) -> None:
+        pad.arrow((x[0], 0), (x[0] + (15 * np.sign(u[0]) + 60 * u[0]) / pad.unit[0], 0), ALERT, 4)
+        pad.dots((x[0], 0), INK, 14)
+
+    def pushed(self, x: Array, drag: Array) -> Array:
+        return x + np.array([0, drag[0]])
+
+
+class Planar(Scene):
+    """The first two coordinates are a place, and the goal is the origin."""
+
+    watched = "distance from the goal"
+    target: Any = (0.0, 0.0)
+
+    def watch(self, states: Array) -> Array:
+        return np.linalg.norm(self.place(states, 0.0) - self.target, axis=-1)
+
+    def backdrop(self, pad: Pad, moment: Moment) -> None:
+        pad.lines([pairs(pad.x, self.target[1]), pairs(self.target[0], pad.y)], PALE, 1)
+        goal(pad, self.target)
+
+    def body(self, pad: Pad, x: Array, u: Array) -> None:
+        pad.dots(self.place(x, 0.0), INK, 10)
+
+
+class LinearScene(Planar):
+    reach = (2.0, 2.0)
+    hint = "x[1] against x[0]"
+
+    def watch(self, states: Array) -> Array:
+        return np.linalg.norm(states, axis=-1)
+
+
+class UnicycleScene(Planar):
+    centre, reach = (-0.35, -0.35), (1.0, 1.0)
+
+    def body(self, pad: Pad, x: Array, u: Array) -> None:
+        pad.shape(x[:2] + 0.085 * CIRCLE, "white", 0.85, INK)
+        pad.shape(x[:2] + turned([(0.13, 0), (-0.05, 0.05), (-0.05, -0.05)], x[2]), INK)
+
+
+class ParkingScene(Planar):
+    centre, reach = (-1.5, -1.5), (7.0, 7.0)
+    hint = "the lines follow the back axle"
+
+    def outline(self) -> Array:
+        return self.task.wheelbase * box(-0.25, -0.32, 1.25, 0.32)
+
+    def backdrop(self, pad: Pad, moment: Moment) -> None:
+        pad.shape(self.outline(), GOAL, 0.12, GOAL)
+        goal(pad, self.target)
+
+    def body(self, pad: Pad, x: Array, u: Array) -> None:
+        length = self.task.wheelbase
+        pad.shape(x[:2] + turned(self.outline(), x[2]), GREY, 0.25, INK)
+        screen = length * np.array([(0.6, -0.2), (0.8, -0.24), (0.8, 0.24), (0.6, 0.2)])
+        pad.shape(x[:2] + turned(screen, x[2]), GREY)
+        for axle, steering in (0, 0.0), (length, u[0]):
+            for side in -0.3, 0.3:
+                wheel = turned(length * box(-0.13, -0.04, 0.13, 0.04), steering)
+                pad.shape(x[:2] + turned(wheel + np.array([axle, side * length]), x[2]), INK)
+
+
+class FrozenlakeScene(Scene):
+    centre, reach = (1.5, -1.5), (2.3, 2.3)
+    watched = "squares from the goal"
+    hint = "an arrow is the way that it tries to go"
+
+    def place(self, states: Array, ahead: Any) -> Array:
+        # A little drift with time keeps a path that doubles back from hiding itself.
+        drift = 0.3 * np.clip(ahead, -1, 1)
+        return pairs(states[..., 1] + drift, drift - states[..., 0])
+
+    def watch(self, states: Array) -> Array:
+        return np.abs(states - 3).sum(axis=-1)
+
+    def backdrop(self, pad: Pad, moment: Moment) -> None:
+        plan = moment.plan
+        for cell in np.ndindex(ENDS.shape):
+            kind, at = LAKE[cell[0]][cell[1]], self.place(np.array(cell), 0.0)
+            ice = "#bfe3cc" if kind == "G" else "#dcecf7"
+            pad.shape(at + box(-0.48, -0.48, 0.48, 0.48), ice)
+            if kind == "H":
+                pad.shape(at + 0.36 * CIRCLE, "#27506e")
+            elif kind == "G":
+                goal(pad, at)
+            elif plan and not isinstance(plan, OpenLoop | TreePlan):
+                self.heading(pad, at, plan.action(moment.t, np.array(cell, dtype=float)), GREY)
+
+    def heading(self, pad: Pad, at: Array, u: Array, colour: str) -> None:
+        pad.arrow(at, at + 0.4 * self.place(MOVES[int(u[0])], 0.0), colour, 4)
+
+    def body(self, pad: Pad, x: Array, u: Array) -> None:
+        if not ENDS[int(x[0]), int(x[1])]:
+            self.heading(pad, self.place(x, 0.0), u, ALERT)
+        pad.dots(self.place(x, 0.0), "white", 0.17 * pad.unit[0])
+        pad.dots(self.place(x, 0.0), INK, 0.14 * pad.unit[0])
+
+    def pushed(self, x: Array, drag: Array) -> Array:
+        """One square, unless the episode would end there."""
+        moved = np.clip(x + MOVES[(self.place(MOVES, 0.0) @ drag).argmax()], 0, 3)
+        return x if ENDS[int(moved[0]), int(moved[1])] else moved
+
+
+class ObstaclesScene(Planar):
+    centre, reach = (0.1, 0.0), (2.5, 2.1)
+    target = obstacles.GOAL
+
+    def backdrop(self, pad: Pad, moment: Moment) -> None:
+        for left, right, bottom, top in obstacles.WALLS:
+            pad.shape(box(left, bottom, right, top), "#a9a9a9")
+        goal(pad, self.target)
+
+    def body(self, pad: Pad, x: Array, u: Array) -> None:
+        pad.arrow(x[:2], x[:2] + 0.45 * u, ALERT, 4)
+        pad.dots(x[:2], INK, 10)
+
+    def pushed(self, x: Array, drag: Array) -> Array:
+        return x + np.append([0, 0], 2.5 * drag)
+
+
+class QuadrotorScene(Planar):
+    reach = (2.0, 2.0)
+    hint = "seen from the south, and a little from above"
+    view = np.array([(1.0, 0.0), (0.35, 0.35), (0.0, 1.0)])  # east, north and up on the page
+
+    def place(self, states: Array, ahead: Any) -> Array:
+        return states[..., :3] @ self.view
+
+    def watch(self, states: Array) -> Array:
+        return np.linalg.norm(states[..., :3], axis=-1)
+
+    def backdrop(self, pad: Pad, moment: Moment) -> None:
+        grid = pairs(np.linspace(-1.5, 1.5, 7)[:, None], [-1.5, 1.5])
+        pad.lines(np.vstack([grid, grid[..., ::-1]]) @ self.view[:2], PALE, 1)
+        goal(pad, self.target)
+
+    def body(self, pad: Pad, x: Array, u: Array) -> None:
+        centre, shadow = self.place(x, 0.0), x[:2] @ self.view[:2]
+        pad.lines([centre, shadow], GREY, 1.5, dashed=True)
+        pad.shape(shadow + 0.1 * CIRCLE @ self.view[:2], GREY, 0.5)
+        front, left, up = Rotation.from_euler("xyz", x[3:6]).as_matrix().T @ self.view
+        rotors = centre + 0.33 * np.array([front, left, -front, -left])
+        pad.lines([rotors[::2], rotors[1::2]], INK, 5)
+        for rotor, throttle in zip(rotors, u, strict=True):
+            pad.shape(rotor + 0.13 * CIRCLE @ [front, left], "white", 0.8, INK)
+            pad.arrow(rotor, rotor + 0.17 * (1 + throttle) * up, ALERT, 2.5)
+
+    def pushed(self, x: Array, drag: Array) -> Array:
+        moved = x.copy()
+        moved[[6, 8]] += 2.5 * drag  # east and up
+        return moved
