@@ -3,16 +3,32 @@
 import itertools
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from tasks import InputError
 
 
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """The error for a full disk names no file by itself."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = str(path)
+        raise
+
+
 def write_whole(path: Path, content: str | bytes) -> None:
     """All or nothing, even if the run is killed or the disk fills."""
     partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
-    partial.write_bytes(content.encode() if isinstance(content, str) else content)
-    partial.replace(path)
+    try:
+        with naming(path):
+            partial.write_bytes(content.encode() if isinstance(content, str) else content)
+            partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def slug(*labels: str) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from compare.harness import Conditions, Episode, run_episode
-from compare.store import machine
+from compare.machines import machine
 from models import Dynamics, Model
 from models.kernels.build import SlowTaskWarning
 from planners import Planner
@@ -58,7 +58,7 @@ class Pairing:
         try:
             with warnings.catch_warnings(action="ignore", category=SlowTaskWarning):
                 outcome = describe(self.play(self.stage.dynamics(), seed))
-        except Exception as error:  # a user's code may raise anything; the other episodes go on
+        except (Exception, SystemExit) as error:  # whatever a user's code does, the rest go on
             outcome = failure(error)
         return [key | outcome for key in self.keys(seed)]
 
@@ -90,5 +90,5 @@ def describe(episode: Episode) -> Row:
     }
 
 
-def failure(error: Exception) -> Row:
+def failure(error: BaseException) -> Row:
     return {"status": "failed", "note": explain(error)[:500]}

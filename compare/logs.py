@@ -16,7 +16,7 @@ _COLUMN = re.compile(r"(x|u|next_x)_?(\d{1,4})")
 
 
 def read_transitions(path: str | Path) -> Dataset:
-    """CSV columns x0.., u0.. and next_x0.., or NPZ arrays x, u and next_x; `t` and `task` may join."""
+    """CSV columns x0.., u0.., next_x0.., or NPZ arrays x, u, next_x; `t` and `task` may join."""
     path = Path(path)
     task, x, u, x_next, t = (_from_npz if path.suffix.lower() == ".npz" else _from_csv)(path)
     if len(x) < FEWEST_ROWS:
@@ -31,25 +31,35 @@ def _from_csv(path: Path) -> tuple[str, Array, Array, Array, Array | None]:
         lambda names: sum(bool(_COLUMN.fullmatch(n)) for n in names) > 1,
         "the columns x0, u0 and next_x0",
     )
-    if sheet.cut_short:
-        raise InputError(f"{path} is cut short: its last line is not whole; remove that line")
-    found = {(m[1], int(m[2])): name for name in sheet.cells if (m := _COLUMN.fullmatch(name))}
+    blocks, task = [], None
+    for part in sheet.parts():
+        groups = _columns(path, list(part.cells)) + ([["t"]] if "t" in part.cells else [])
+        blocks.append([np.column_stack(list(map(part.numbers, names))) for names in groups])
+        if "task" in part.cells and len(tasks := part.text("task")):
+            task = tasks.iloc[0] if task is None else task
+            part.refuse(tasks != task, "task", f"{task[:40]!r} as above (one task a log)")
+    if sheet.cut_line:
+        raise InputError(f"{path} is cut short in line {sheet.cut_line}; remove that line")
+    x, u, x_next, *t = map(np.concatenate, zip(*blocks, strict=True))
+    return task or "", x, u, x_next, t[0][:, 0] if t else None
+
+
+def _columns(path: Path, names: list[str]) -> list[list[str]]:
+    """The names of the state's columns, the action's and the next state's, each in order."""
+    found: dict[tuple[str, int], str] = {}
+    for match in filter(None, map(_COLUMN.fullmatch, names)):
+        if (other := found.setdefault((match[1], int(match[2])), match[0])) != match[0]:
+            raise InputError(f"{path} has both the columns {other} and {match[0]}; remove one")
     first = min(1, *(i for _, i in found))  # people count from 0 or from 1
 
-    def matrix(kind: str, *alike: str) -> Array:
+    def group(kind: str, *alike: str) -> list[str]:
         last = max((i for other, i in found if other in (kind, *alike)), default=first)
         for i in range(first, last + 1):
             if (kind, i) not in found:
                 raise InputError(f"{path} has no column {kind}{i}; add it")
-        return np.column_stack([sheet.numbers(found[kind, i]) for i in range(first, last + 1)])
+        return [found[kind, i] for i in range(first, last + 1)]
 
-    tasks = list(sheet.text("task").unique()) if "task" in sheet.cells else []
-    if len(tasks) > 1:
-        raise InputError(
-            f"{path} mixes the tasks '{tasks[0]}' and '{tasks[1]}'; keep the rows of one"
-        )
-    t = sheet.numbers("t").to_numpy() if "t" in sheet.cells else None
-    return "".join(tasks), matrix("x", "next_x"), matrix("u"), matrix("next_x", "x"), t
+    return [group("x", "next_x"), group("u"), group("next_x", "x")]
 
 
 def _from_npz(path: Path) -> tuple[str, Array, Array, Array, Array | None]:
@@ -65,7 +75,7 @@ def _from_npz(path: Path) -> tuple[str, Array, Array, Array, Array | None]:
             raise InputError(
                 f"{path}: '{name}' has {len(array)} rows, but 'x' has {len(arrays['x'])}"
             )
-        array = array.astype(float).reshape(len(array), -1)
+        array = array.astype(float, copy=False).reshape(len(array), -1)
         if len(bad := np.argwhere(~np.isfinite(array))):
             raise InputError(
                 f"{path}: {name}{bad[0].tolist()} is {array[*bad[0]]}; mend or remove that row"

@@ -41,17 +41,20 @@ class Results:
     @classmethod
     def load(cls, *places: str | Path) -> "Results":
         """From results folders or `episodes.csv` files. An episode in two of them counts once."""
-        frames, commands, definitions = [], [], {}  # type: ignore[var-annotated]
+        frames, commands, vouched = [], [], True
+        definitions: dict[str, Any] = {}
         for place in map(Path, places):
-            frames.append(store.read_episodes(place))
-            record = store.read_record(place if place.is_dir() else place.parent)
+            path = place / "episodes.csv" if place.is_dir() else place
+            record = store.read_record(path.parent)
+            frames.append(store.read_episodes(path))
             store.merge_definitions(definitions, record["definitions"], place, "report it apart")
             commands += [run["command"] for run in record["runs"] if run.get("command")]
-        frame = pd.concat(frames, ignore_index=True)
-        if frame.empty:
+            vouched &= bool(record["runs"]) and path.name == "episodes.csv"
+        if not sum(map(len, frames)):
             raise InputError(f"{places[0]} has no episodes yet; run the sweep again to finish it")
+        frame = _each_once(pd.concat(frames, keys=list(map(str, places))), vouched)
         order = [label.partition(" ")[2] for label in definitions]
-        return cls(in_order(frame.drop_duplicates(store.KEY), order), commands, Path(places[0]))
+        return cls(in_order(frame, order), commands, Path(places[0]))
 
     @cached_property
     def comparisons(self) -> list[Comparison]:
@@ -67,10 +70,8 @@ class Results:
 
     def records(self) -> list[dict[str, Any]]:
         """One plain dictionary for each episode, with None for a blank."""
-        whole = ["budget", "horizon", "hold", "seed", "model_seed", "trial", "steps", "decisions",
-                 "transitions", "model_steps", "jacobians", "hessians", "candidates"]  # fmt: skip
         frame = self.frame.astype(
-            dict.fromkeys(whole, "Int64") | dict.fromkeys(store.FLAGS, "boolean")
+            dict.fromkeys(store.WHOLE, "Int64") | dict.fromkeys(store.FLAGS, "boolean")
         )
         return frame.astype(object).where(frame.notna(), None).to_dict("records")  # type: ignore[return-value]
 
@@ -116,22 +117,24 @@ def check_baseline(baseline: str | None, planners: list[str]) -> None:
         )
 
 
+def _each_once(frame: pd.DataFrame, vouched: bool) -> pd.DataFrame:
+    """Of repeats, the first that ran well. Unless `run.json` vouches for them, they must agree."""
+    frame = frame.sort_values("status", key=lambda status: status != "ok", kind="stable")
+    if not vouched:
+        first = frame.groupby(store.KEY, dropna=False)["return"].transform("first")
+        if (differs := (frame["return"] - first).abs() > 1e-3 * (1 + first.abs())).any():
+            place, line = frame.index[differs][0]
+            raise InputError(
+                f"{place}, line {line}: that episode came before with another return, so the "
+                "settings or the code differed; report them apart"
+            )
+    return frame.drop_duplicates(store.KEY)
+
+
 def in_order(frame: pd.DataFrame, labels: list[str]) -> pd.DataFrame:
     """As the names were given, whatever order the episodes finished in."""
     rank = {label: i for i, label in enumerate(labels)}
-    columns = [
-        "task",
-        "horizon",
-        "hold",
-        "noise",
-        "push",
-        "planner",
-        "model",
-        "budget",
-        "model_seed",
-        "seed",
-        "trial",
-    ]
+    columns = [*store.SETTING, "planner", "model", "budget", "model_seed", "seed", "trial"]
     frame = frame.sort_values(["task", "planner", "model"], kind="stable")
     return frame.sort_values(
         columns, key=lambda column: _ranks(column, rank) if column.name in store.TEXT else column
@@ -144,7 +147,8 @@ def _ranks(names: "pd.Series[Any]", rank: dict[str, int]) -> "pd.Series[Any]":
 
 
 def image_tag(image: bytes, name: str) -> str:
-    return f'<img alt="{html.escape(name)}" src="data:image/png;base64,{base64.b64encode(image).decode()}">'
+    encoded = base64.b64encode(image).decode()
+    return f'<img alt="{html.escape(name)}" src="data:image/png;base64,{encoded}">'
 
 
 @styled
@@ -161,7 +165,8 @@ def write_report(
     for name, figure in figures.items():
         write_whole(folder / f"{name}.png", image := png(figure))
         figure.set_layout_engine("none")  # the layout is found already
-        figure.savefig(folder / f"{name}.pdf")
+        figure.savefig(pdf := io.BytesIO(), format="pdf")
+        write_whole(folder / f"{name}.pdf", pdf.getvalue())
         body.append(image_tag(image, name.replace("_", " ")))
     write_whole(folder / "tables.md", "\n".join(table.markdown() for table in made))
     write_whole(folder / "tables.tex", "\n".join(table.latex() for table in made))

@@ -1,24 +1,27 @@
 """Spread episodes over workers, and store each one as it finishes."""
 
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Generator
+from contextlib import ExitStack, closing
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any
 
 import joblib
-import pandas as pd
 import rich.progress
-from joblib.externals.loky.process_executor import TerminatedWorkerError
 from rich.console import Console
 from threadpoolctl import threadpool_limits
 
 from compare import store
+from compare.cluster import Cluster
+from compare.dispatch import dispatch
+from compare.folder import open_folder
 from compare.jobs import Pairing, Row
 from compare.results import Results, in_order
-from tasks import InputError
+from compare.workers import Job, Pool, Processes
 from tasks.settings import Between, require
 
+Key = tuple[Any, ...]
 Jobs = Annotated[int, Between(1, 1024, "from 1 to 1,024")]
 
 
@@ -39,23 +42,22 @@ def execute(
     progress: bool = True,
     command: str = "",
 ) -> Results:
-    """Run whatever `out` does not hold yet."""
+    """Run whatever `out` does not hold yet, and try its failed episodes again."""
+    count, rows = worker_count(jobs), list[Row]()
     with ExitStack() as stack:
-        parallel = stack.enter_context(_workers(worker_count(jobs), scheduler))
-        rows: list[Row] = []
+        pool: Pool | None = stack.enter_context(closing(Cluster(scheduler))) if scheduler else None
         write: Callable[[Row], None] = rows.append
-        stored = store.as_frame([])
+        have: set[Key] = set()
         if out is not None:
-            run = {
-                "command": command,
-                "jobs": worker_count(jobs),
-                "threads": 1,
-                "scheduler": scheduler,
-            }
-            stored, write = stack.enter_context(store.open_folder(Path(out), definitions, run))
-        have = {
-            _key(dict(zip(store.KEY, row, strict=True))) for row in stored[store.KEY].to_numpy()
-        }
+            run = {"command": command, "jobs": count, "threads": 1, "scheduler": scheduler}
+            table = stack.enter_context(open_folder(Path(out), definitions, run))
+            write, stored = table.append, table.rows
+            keys = stored[store.KEY].astype(object).where(stored[store.KEY].notna(), None)
+            lines = dict(zip(keys.index, map(tuple, keys.to_numpy()), strict=True))
+            if failed := set(stored.index[stored["status"] == "failed"]):
+                asked = {_key(key) for seed in seeds for p in pairings for key in p.keys(seed)}
+                table.remove(failed := {line for line in failed if lines[line] in asked})
+            have = {key for line, key in lines.items() if line not in failed}
 
         def keep(row: Row) -> None:
             if (key := _key(row)) not in have:
@@ -63,7 +65,7 @@ def execute(
                 write(row)
 
         # Seed by seed, so that the work is evenly mixed and a stopped sweep is still paired.
-        waiting = []
+        waiting: list[Job] = []
         for seed in seeds:
             for i, pairing in enumerate(pairings):
                 missing = [key for key in pairing.keys(seed) if _key(key) not in have]
@@ -73,37 +75,30 @@ def execute(
                 elif missing:
                     waiting.append((pairing, seed))
 
-        finished = parallel(joblib.delayed(_run)(*job) for job in waiting) if waiting else []
-        try:
-            for new_rows in with_progress(finished, len(waiting), progress):
-                for row in new_rows:
-                    keep(row)
-        except TerminatedWorkerError:
-            raise InputError(
-                "a worker was killed, perhaps for want of memory; with --out or the default "
-                "folder, the same command goes on from here (try fewer --jobs)"
-            ) from None
-    if out is not None:
-        return Results.load(out)
+        if waiting and count > 1 and not pool:
+            pool = stack.enter_context(closing(Processes(min(count, len(waiting)))))
+        stack.enter_context(threadpool_limits(1))  # as in the workers
+        finished = dispatch(waiting, pool) if pool else (p.run(seed) for p, seed in waiting)
+        for new in stack.enter_context(closing(with_progress(finished, len(waiting), progress))):
+            for row in new:
+                keep(row)
+        if out is not None:
+            return Results.load(out)
     return Results(in_order(store.as_frame(rows), [name.partition(" ")[2] for name in definitions]))
 
 
-def _run(pairing: Pairing, seed: int) -> list[Row]:
-    return pairing.run(seed)
+def _key(row: Row) -> Key:
+    """What names an episode, as it would be read back from the file."""
+    values = map(row.get, store.KEY)
+    return tuple(_as_stored(value) if isinstance(value, str) else value for value in values)
 
 
-def _key(row: Row) -> tuple[Any, ...]:
-    return tuple(None if pd.isna(value := row.get(name)) else value for name in store.KEY)
+_as_stored = lru_cache(4096)(store.one_line)
 
 
-@contextmanager
-def _workers(jobs: int, scheduler: str | None) -> Iterator[joblib.Parallel]:
-    """Each has one thread, so that seconds do not depend on how many there are."""
-    with threadpool_limits(1), joblib.parallel_config("loky", n_jobs=jobs, inner_max_num_threads=1):
-        yield joblib.Parallel(return_as="generator_unordered", max_nbytes=None)
-
-
-def with_progress(items: Any, total: int, show: bool, unit: str = "episodes") -> Iterator[Any]:
+def with_progress(
+    items: Any, total: int, show: bool, unit: str = "episodes"
+) -> Generator[Any, None, None]:
     """A bar with the time left; in a log, a line for each tenth."""
     if not (show and total):
         yield from items

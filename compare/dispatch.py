@@ -1,0 +1,65 @@
+"""Keep a pool busy with parcels of episodes, and outlast the death of its workers."""
+
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future
+from queue import SimpleQueue
+
+from compare.jobs import Row, failure
+from compare.workers import Job, Outcome, Pool, WorkerDied
+from tasks import InputError
+from tasks.errors import explain
+
+PARCEL_SECONDS = 0.1  # shorter episodes travel together, or sending would cost more than running
+DIED = InputError("it killed its worker, again when run alone; it crashes, or needs more memory")
+
+
+def dispatch(jobs: list[Job], pool: Pool) -> Iterator[list[Row]]:
+    """The rows of each job, in the order in which they finish."""
+    waiting, suspects = deque(jobs), deque[Job]()
+    seconds: dict[int, float] = {}  # of each pairing's last episode
+    under_way: dict[Future[list[Outcome]], list[Job]] = {}
+    finished: SimpleQueue[Future[list[Outcome]]] = SimpleQueue()
+
+    def send(parcel: list[Job]) -> None:
+        future = pool.submit(parcel)
+        under_way[future] = parcel
+        future.add_done_callback(finished.put)
+
+    while waiting or suspects or under_way:
+        # What a dead worker took with it runs again one at a time, to find out which is to blame.
+        if alone := bool(suspects and not under_way):
+            send([suspects.popleft()])
+        while waiting and not (alone or suspects) and len(under_way) < pool.room():
+            send(_next_parcel(waiting, seconds))
+        parcel = under_way.pop(future := finished.get())
+        try:
+            outcomes = pool.result(future)
+        except WorkerDied:
+            if alone:
+                yield [key | failure(DIED) for key in parcel[0][0].keys(parcel[0][1])]
+            else:
+                suspects += parcel
+        except InputError:
+            raise
+        except Exception as error:  # an episode's own errors come back as rows
+            raise InputError(
+                f"a worker cannot run the episodes ({explain(error)}); install the same planlab "
+                "and libraries on every machine"
+            ) from error
+        else:
+            for (pairing, _), (rows, took) in zip(parcel, outcomes, strict=True):
+                seconds[id(pairing)] = took
+                yield rows
+
+
+def _next_parcel(waiting: deque[Job], seconds: dict[int, float]) -> list[Job]:
+    """One episode, or as many as are known to fit into `PARCEL_SECONDS`."""
+    parcel: list[Job] = []
+    total = 0.0
+    while waiting:
+        total += seconds.get(id(waiting[0][0]), PARCEL_SECONDS)
+        if parcel and total > PARCEL_SECONDS:
+            break
+        parcel.append(waiting.popleft())
+    return parcel

@@ -1,0 +1,80 @@
+"""Adding to a results folder, so that a run may stop at any moment and lose nothing."""
+
+import csv
+import io
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from compare import store
+from compare.files import naming, write_whole
+from compare.machines import circumstances
+from tasks import InputError
+
+_HEADER = (",".join(store.COLUMNS) + "\n").encode()
+
+
+class EpisodeFile:
+    """A locked `episodes.csv`. Each row is one line, and is with the system as soon as it comes."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        content = path.read_bytes() if path.exists() else b""
+        if not (content.startswith(_HEADER) or _HEADER.startswith(content)):
+            raise InputError(f"another program has saved {path} again; choose another --out")
+        with naming(path), path.open("ab") as file:
+            file.truncate(content.rfind(b"\n") + 1)  # a stopped run may leave half a row
+            file.write(b"" if b"\n" in content else _HEADER)
+        self.rows = store.read_episodes(path)  # indexed by line
+
+    def remove(self, lines: set[int]) -> None:
+        if lines:
+            numbered = enumerate(self.path.read_bytes().splitlines(keepends=True), 1)
+            write_whole(self.path, b"".join(text for n, text in numbered if n not in lines))
+
+    def append(self, row: dict[str, Any]) -> None:
+        line = io.StringIO()
+        csv.writer(line, lineterminator="\n").writerow(
+            store.cell(row.get(name)) for name in store.COLUMNS
+        )
+        with naming(self.path), self.path.open("ab") as file:
+            file.write(line.getvalue().encode())
+
+
+@contextmanager
+def open_folder(
+    folder: Path, definitions: dict[str, Any], run: dict[str, Any]
+) -> Iterator[EpisodeFile]:
+    """Lock a new or earlier folder, if the names in it mean what they mean now."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file; --out needs a folder")
+    names = [file.name for file in folder.glob("[!.]*") if file.suffix != ".partial"]
+    if names and "run.json" not in names:
+        raise InputError(f"{folder} holds other files; give --out a new or empty folder")
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / ".lock").acquire(timeout=0)
+    except Timeout:
+        raise InputError(
+            f"another run is writing to {folder}; wait, or choose another --out"
+        ) from None
+    with lock:
+        record = store.read_record(folder)
+        store.merge_definitions(record["definitions"], definitions, folder, "choose another --out")
+        record["runs"].append(run | circumstances())
+        write_whole(
+            folder / "run.json", json.dumps(record, indent=1, default=_plain, skipkeys=True)
+        )
+        yield EpisodeFile(folder / "episodes.csv")
+
+
+def _plain(value: Any) -> Any:
+    """A setting as JSON. A trained model's weights are left to its fingerprint."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist() if value.size <= 1000 else f"an array of shape {value.shape}"
+    return repr(value)
