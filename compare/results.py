@@ -73,7 +73,7 @@ class Results:
         frame = self.frame.astype(
             dict.fromkeys(store.WHOLE, "Int64") | dict.fromkeys(store.FLAGS, "boolean")
         )
-        return frame.astype(object).where(frame.notna(), None).to_dict("records")  # type: ignore[return-value]
+        return frame.astype(object).where(frame.notna(), None).to_dict("records")
 
     def tables(self, baseline: str | None = None, target: float | None = None) -> list[Table]:
         check_baseline(baseline, list(self.frame["planner"].unique()))
