@@ -11,12 +11,12 @@ import numpy as np
 
 from models.rollouts import Trajectory
 from planners.banded import newton_step
-from planners.local import Derivative, carried_on
+from planners.local import Derivative, carried_on, random_path
 from planners.plan import OpenLoop, Plan
 from planners.problem import ALL_NAN, PlanningError, Problem
 from tasks import InputError
 from tasks.linear import as_matrix
-from tasks.settings import Array, Count
+from tasks.settings import Array, Count, Whole
 
 
 class Iterate(NamedTuple):
@@ -27,6 +27,14 @@ class Iterate(NamedTuple):
     arrivals: Array  # [T, nx]: where each step really leads
     defects: Array  # [T, nx]: arrivals less the next states
     cost: float
+
+    @classmethod
+    def of(cls, path: Trajectory) -> "Iterate":
+        return cls(path.states, path.actions, path.states[1:], 0 * path.states[1:], -path.total)
+
+    @property
+    def feasible(self) -> bool:
+        return bool(np.abs(self.defects).max(initial=0) < 1e-3)
 
     def merit(self, penalty: Array) -> float:
         return self.cost + float((penalty * np.abs(self.defects)).sum())
@@ -43,17 +51,26 @@ class Collocation(Derivative):
 
     guess: Any = "line"  # "line" to the equilibrium, "rollout", or the states at even times
     most_iterations: Count = 50  # unless `iterations` is given
+    restarts: Whole = 0  # from random actions, once it has a feasible path
 
-    tuning = {"guess": ("line", "rollout"), "most_iterations": (3, 10, 50)}
+    tuning = {"guess": ("line", "rollout"), "most_iterations": (5, 10, 50), "restarts": (0, 1)}
 
     def plan(
         self, problem: Problem, x: Array, previous: Plan | None, rng: np.random.Generator
     ) -> Plan:
-        now = self.first_iterate(problem, x, previous if self.warm_start else None)
-        if not (np.isfinite(now.cost) and np.isfinite(now.defects).all()):
+        best = self.solve(problem, self.first_iterate(problem, x, previous if self.warm_start else None))
+        for _ in range(self.restarts if best.feasible else 0):
+            if problem.remaining < problem.path_cost + self.iteration_cost(problem):
+                break
+            other = self.solve(problem, Iterate.of(random_path(problem, x, rng)))
+            best = other if other.feasible and other.cost < best.cost else best
+        if np.isnan(best.cost):
             raise PlanningError(ALL_NAN)
+        return Transcribed(problem, best)
+
+    def solve(self, problem: Problem, now: Iterate) -> Iterate:
         penalty, mu = np.zeros(problem.nx), 0.0
-        for _ in range(self.iterations or self.most_iterations):
+        for _ in range((self.iterations or self.most_iterations) if np.isfinite(now.merit(penalty)) else 0):
             problem.show(Trajectory(now.states, now.actions, -now.cost))
             if problem.remaining < self.iteration_cost(problem) or mu > 1e8:
                 break
@@ -73,7 +90,7 @@ class Collocation(Derivative):
                     now = trial
                     break
             mu = mu / 10 if alpha == 1 else max(mu / alpha, 1e-4)
-        return Transcribed(problem, now)
+        return now
 
     def first_iterate(self, problem: Problem, x: Array, previous: Plan | None) -> Iterate:
         H = problem.horizon
@@ -85,10 +102,7 @@ class Collocation(Derivative):
             )
         line = not given and self.guess == "line" and problem.equilibrium is not None
         if previous or not (given or (line and not problem.can_end)):
-            path = carried_on(problem, x, previous)  # which also finds where the episode ends
-            return Iterate(
-                path.states, path.actions, path.states[1:], 0 * path.states[1:], -path.total
-            )
+            return Iterate.of(carried_on(problem, x, previous))  # which finds any early end
         points = np.array(
             self.guess if given else [x, x + problem.difference(np.asarray(problem.equilibrium), x)]
         )

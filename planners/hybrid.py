@@ -1,62 +1,94 @@
-"""planlab's own planner: sampling finds the basin, and iLQR finishes."""
+"""planlab's own planner: iCEM finds the basin, and iLQR finishes.
+
+Two searches run side by side from one decision to the next. The plan in hand is polished by iLQR,
+on Jacobians that are mostly reused. iCEM looks for a better basin on its own, and what it finds is
+polished in turn. The budget leans to sampling for as long as sampling keeps winning. With discrete
+actions, or no derivatives, there is nothing to polish, so another planner takes over.
+"""
 
 import numpy as np
 
-from planners.coloured import coloured
+from planners.cem import CEM
+from planners.icem import ICEM
+from planners.ilqr import ILQR
 from planners.local import carried_on
+from planners.plan import Plan
 from planners.planner import Planner, too_small
 from planners.polish import Polished
-from tasks.settings import Count, Fraction, NonNegative, Positive
+from planners.problem import ALL_NAN, PlanningError, Problem
+from planners.uct import UCT
+from tasks.settings import Array, Fraction, NonNegative
+
+SCOUT = ICEM(iterations=4, elites=5, sigma=0.5, beta=2.0, inertia=0.1, knots=None)
+POLISHER = ILQR()
+MOST_SAMPLING = 0.9
+
+
+class Champion(Polished):
+    """The plan in hand, with what the next decision needs of the other search."""
+
+    scouting: Plan | None = None
+    lean: float = 0.5  # the share of the budget for sampling
 
 
 class Hybrid(Planner):
     """Sample to find the basin, and finish by iLQR on Jacobians that are reused."""
 
-    rounds: Count = 2
-    sampling: Fraction = 0.4
-    beta: NonNegative = 2.0
-    smallest: Positive = 0.1
-    refresh: Fraction = 0.3
-    tolerance: NonNegative = 1e-3
-    generations: Count = 3
+    refresh: Fraction = 0.3  # the share of the Jacobians that an iteration buys again
+    tolerance: NonNegative = 1e-3  # the share of the return that an iLQR step must promise
+    least_sampling: Fraction = 0.1  # the share of the budget that iLQR may never take
+    inertia: Fraction = 0.8  # of the split between the two
 
-    def plan(self, problem, x, previous, rng):
-        plan = Polished(problem, carried_on(problem, x, previous), previous)
-        with problem.at_most(problem.remaining * (1 - self.sampling)):
+    tuning = {
+        "refresh": (0.15, 0.3, 0.5, 1.0),
+        "tolerance": (1e-4, 1e-3, 1e-2),
+        "least_sampling": (0.05, 0.1, 0.3),
+        "inertia": (0.5, 0.8, 0.95),
+    }
+
+    def plan(
+        self, problem: Problem, x: Array, previous: Plan | None, rng: np.random.Generator
+    ) -> Plan:
+        if deputy := self.deputy(problem):
+            return deputy.plan(problem, x, previous, rng)
+        lean, scouting = (previous.lean, previous.scouting) if isinstance(previous, Champion) else (0.5, previous)
+
+        plan = Champion(problem, carried_on(problem, x, previous), previous)
+        with problem.at_most(problem.remaining * (1 - lean)):
             plan.polish(self.refresh, self.tolerance)
-        full = (problem.nx + problem.nu + 2) * problem.path_cost
-        rounds = int(max(1, min(self.rounds, problem.remaining // (8 * full))))
-        for left in range(rounds, 0, -1):
-            with problem.at_most(problem.remaining / left):
-                rich = problem.remaining >= 6 * full
-                with problem.at_most(
-                    problem.remaining / 2 if rich else problem.remaining - problem.path_cost
-                ):
-                    actions, total = self.explore(problem, x, plan, rng, rich and left % 2 == 0)
-                if actions is not None and (rich or total > plan.path.total):
-                    rival = Polished(problem, problem.simulate(x, actions), plan)
-                    rival.polish(self.refresh, self.tolerance)
-                    if rival.path.total > plan.path.total:
-                        plan = rival
+
+        rival = plan  # if sampling is beyond the budget, the rest goes to polishing
+        if (allowance := sampling_allowance(problem)) >= 2 * problem.rollout_cost:
+            with problem.at_most(allowance):
+                scouting = SCOUT.plan(problem, x, scouting, rng)
+            rival = Champion(problem, problem.simulate(x, scouting.actions), plan)
+        rival.polish(self.refresh, self.tolerance)
+
+        lead = rival.path.total - plan.path.total
+        won = lead > self.tolerance * abs(plan.path.total)
+        if lead > 0 or np.isnan(plan.path.total):
+            plan = rival
+        if np.isnan(plan.path.total):
+            raise PlanningError(ALL_NAN)
+        wanted = MOST_SAMPLING if won or plan.stuck else self.least_sampling
+        plan.scouting, plan.lean = scouting, wanted + self.inertia * (lean - wanted)
         return plan
 
-    def explore(self, problem, x, plan, rng, fresh):
-        space, rollouts = problem.actions, problem.affordable_rollouts
-        centre, record, found = problem.padded(plan.actions), plan.path.total, (None, -np.inf)
-        if fresh:
-            centre, record = problem.rest(), -np.inf
-        generations = max(1, min(self.generations, rollouts // 4))
-        for g in range(generations if rollouts > 0 else 0):
-            n = rollouts // generations
-            sizes = self.smallest ** rng.random((n, 1, 1)) * space.scale
-            candidates = space.clip(centre + sizes * coloured(rng, n, *centre.shape, self.beta))
-            returns = problem.returns(x, candidates)
-            i = returns.argmax()
-            if returns[i] > found[1]:
-                found = candidates[i], returns[i]
-            if returns[i] > record:
-                centre, record = found
-        return found
+    def deputy(self, problem: Problem) -> Planner | None:
+        if problem.discrete:
+            return UCT() if problem.states else CEM()
+        return ICEM() if problem.no_derivatives else None
 
-    def unsupported(self, problem):
-        return too_small(problem, 3 * problem.path_cost)
+    def unsupported(self, problem: Problem) -> str | None:
+        deputy = self.deputy(problem)
+        least = 2 * problem.path_cost + 2 * problem.rollout_cost
+        return deputy.unsupported(problem) if deputy else too_small(problem, least)
+
+    def memory(self, problem: Problem) -> float:
+        return (self.deputy(problem) or SCOUT).memory(problem) + POLISHER.memory(problem)
+
+
+def sampling_allowance(problem: Problem) -> float:
+    """What is left, less a rollout of the find and, if there is plenty, enough to polish it."""
+    spare, iteration = problem.remaining - problem.path_cost, POLISHER.iteration_cost(problem)
+    return spare - (min(spare / 2, 8 * iteration) if spare > 4 * iteration else 0)

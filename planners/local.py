@@ -56,9 +56,7 @@ class Local(Derivative):
         for _ in range(self.restarts):
             if problem.remaining < problem.path_cost + self.iteration_cost(problem):
                 break
-            knots = problem.actions.sample(rng, 1, min(4, problem.horizon))[0]
-            start = problem.simulate(x, resample(problem, knots, problem.horizon))
-            other = self.optimise(problem, start)
+            other = self.optimise(problem, random_path(problem, x, rng))
             if other.path.total > best.path.total or np.isnan(best.path.total):
                 best = other
         if np.isnan(best.path.total):
@@ -72,6 +70,12 @@ class Local(Derivative):
             if problem.remaining < self.iteration_cost(problem):
                 return
             yield iteration
+
+
+def random_path(problem: Problem, x: Array, rng: np.random.Generator) -> Trajectory:
+    """Smooth random actions, since white noise cancels itself out and goes nowhere."""
+    knots = problem.actions.sample(rng, 1, min(4, problem.horizon))[0]
+    return problem.simulate(x, resample(problem, knots, problem.horizon))
 
 
 def carried_on(problem: Problem, x: Array, previous: Plan | None) -> Trajectory:

@@ -1,5 +1,7 @@
 """iLQR on a tight budget: Jacobians are kept, and only the most outdated are bought again."""
 
+from functools import cache
+
 import numpy as np
 
 from models.rollouts import Trajectory
@@ -8,76 +10,71 @@ from planners.ilqr import ILQR
 from planners.plan import Feedback, Plan
 from planners.problem import Problem
 
+TRIES = 4  # forward passes on one set of Jacobians
+NEVER = 1e30  # stands for the point of a Jacobian that has not been bought
+
+
+@cache
+def _ilqr(tolerance: float) -> ILQR:
+    return ILQR(tolerance=tolerance, step="line-search")
+
 
 class Polished(Feedback):
-    """A plan with the Jacobians F [nx, n, H] that it owns, and the points [H, n] they are from."""
+    """A plan that owns Jacobians F [nx, n, H], and knows the points [H, n] that they are from."""
+
+    stuck = False  # fresh Jacobians promised a gain that no step found, as at a jump in the cost
 
     def __init__(self, problem: Problem, path: Trajectory, source: Plan | None = None) -> None:
         super().__init__(problem, path)
         H, n = problem.horizon, problem.nx + problem.nu
-        self.F, self.points = np.zeros((problem.nx, n, H)), np.full((H, n), np.inf)
-        self.mu = 0.0
         if isinstance(source, Polished) and problem.continues(source.problem):
             gone = problem.t - source.start
             rows = np.minimum(np.arange(gone, gone + H), len(source.points) - 1)
-            self.F, self.points, self.mu = (
-                source.F.take(rows, axis=2),
-                source.points[rows],
-                source.mu,
-            )
+            self.F, self.points = source.F.take(rows, axis=2), source.points[rows]
             if problem.time_varying:
-                self.points[len(source.points) - gone :] = np.inf
-            if path is not source.path and gone:
+                self.points[len(source.points) - gone :] = NEVER
+            if gone:
                 self.gains = source.gains[gone:]
-
-    def refresh(self, most: int) -> bool:
-        """Buy up to so many Jacobians again; gives whether all are then up to date."""
-        problem, (states, actions, _) = self.problem, self.path
-        z = np.hstack([states[:-1], actions])
-        moved = np.nan_to_num(np.abs(z - self.points[: len(z)]), nan=1e9, posinf=1e9)
-        outdated = (moved / (z.std(axis=0) + 0.1)).sum(axis=1)
-        unknown, stale = np.isinf(self.points[: len(z), 0]), np.count_nonzero(outdated > 1e-3)
-        if unknown.all() and most < len(z):  # spread the few along the path, and fill in between
-            steps = np.linspace(0, len(z) - 1, most).round().astype(int)
         else:
-            steps = (-outdated).argsort(kind="stable")[: min(most, stale)]
-        if len(steps):
-            self.F[:, :, steps] = problem.linearise(
-                states[steps], actions[steps], problem.t + steps
-            )
-            self.points[steps] = z[steps]
-            unknown[steps] = False
-            if unknown.any():
-                nearest = steps[np.abs(np.flatnonzero(unknown)[:, None] - steps).argmin(axis=1)]
-                self.F[:, :, np.flatnonzero(unknown)] = self.F[:, :, nearest]
-        return bool(stale <= most)
+            self.F, self.points = np.zeros((problem.nx, n, H)), np.full((H, n), NEVER)
 
     def polish(self, share: float, tolerance: float) -> None:
         """Iterate until converged or out of budget, renewing this share of Jacobians each time."""
-        problem, ilqr = self.problem, ILQR(tolerance=tolerance)
+        problem = self.problem
         price = (problem.nx + problem.nu) * problem.path_cost // problem.horizon
         wanted = max(1, round(share * problem.horizon))
         while np.isfinite(self.path.total) and problem.remaining >= problem.path_cost + price:
             spare = max(problem.remaining - 2 * problem.path_cost, price)
             up_to_date = self.refresh(int(min(wanted, spare // price)))
             states, actions, _ = self.path
-            F = np.ascontiguousarray(self.F[:, :, : len(actions)])
-            expansion, damping = (
-                problem.expand(states[:-1], actions, states[1:], F=F),
-                Damping(self.mu),
-            )
+            F, steps = np.ascontiguousarray(self.F[:, :, : len(actions)]), problem.meter.steps
+            expansion = problem.expand(states[:-1], actions, states[1:], F=F)
             with problem.at_most(TRIES * problem.path_cost):
-                better, gains = ilqr.improve(
-                    problem, self.path, expansion, None, damping, self.gains
-                )
+                better, gains = _ilqr(tolerance).improve(problem, self.path, expansion, None, Damping(), None)
             self.gains = self.gains if gains is None else gains
-            if better is None:
-                if up_to_date:
-                    return
+            if better is not None:
+                self.path = better
+                problem.show(better)
+            elif up_to_date:
+                self.stuck = problem.meter.steps > steps
+                return
+            else:
                 wanted = problem.horizon
-                continue
-            self.path = better
-            problem.show(better)
 
-
-TRIES = 4
+    def refresh(self, most: int) -> bool:
+        """Buy up to so many Jacobians again; gives whether all are then up to date."""
+        problem, (states, actions, _) = self.problem, self.path
+        z = np.concatenate([states[:-1], actions], axis=1)
+        points = self.points[: len(z)]
+        outdated = np.abs(z - points) @ (1 / (np.ptp(z, axis=0) / 3 + 0.1))
+        stale = np.count_nonzero(~(outdated <= 1e-3))
+        if (points[:, 0] == NEVER).all() and most < len(z):  # spread the few along the path
+            steps = np.linspace(0, len(z) - 1, most).round().astype(int)
+        else:
+            steps = (-np.fmin(outdated, NEVER)).argsort(kind="stable")[: min(most, stale)]
+        if len(steps):
+            self.F[:, :, steps] = problem.linearise(states[steps], actions[steps], problem.t + steps)
+            points[steps] = z[steps]
+            if len(gaps := np.flatnonzero(points[:, 0] == NEVER)):  # borrow from a neighbour
+                self.F[:, :, gaps] = self.F[:, :, steps[np.abs(gaps[:, None] - steps).argmin(axis=1)]]
+        return bool(stale <= most)

@@ -1,0 +1,145 @@
+"""`tune`: the same number of trials for every planner, on seeds that no table uses."""
+
+import dataclasses
+import typing
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import numpy as np
+
+from compare.render import Table
+from compare.runner import with_progress
+from compare.specs import resolve, split
+from compare.summary import FLOOR
+from compare.sweeps import DEFAULT_PLANNERS, Experiment, design, listed, seed_range
+from planners import Planner
+from tasks import InputError
+from tasks.settings import Between, require
+
+FIRST_TUNING_SEED = 800_000_000
+DEFAULT_BUDGETS = (1000, 10_000)
+Trials = Annotated[int, Between(1, 10_000, "from 1 to 10,000")]
+
+
+def choices(planner: Planner) -> dict[str, tuple[Any, ...]]:
+    """The values to try: the planner's own `tuning`, or else a spread about each default."""
+    if "tuning" in vars(type(planner)):
+        return planner.tuning
+    hints, found = typing.get_type_hints(type(planner)), dict(planner.tuning)
+    own = type(planner).__mro__[: next(i for i, c in enumerate(type(planner).__mro__) if c.__module__.startswith("planners."))]
+    for field in dataclasses.fields(planner):
+        value = getattr(planner, field.name)
+        if not any(field.name in vars(cls) for cls in own):
+            continue
+        if typing.get_origin(hints[field.name]) is Literal:
+            found[field.name] = typing.get_args(hints[field.name])
+        elif isinstance(value, bool):
+            found[field.name] = (False, True)
+        elif isinstance(value, int | float) and value:
+            spread = (value * factor for factor in (0.25, 0.5, 1, 2, 4))
+            found[field.name] = tuple({round(v) or value if isinstance(value, int) else v: 0 for v in spread})
+    return found
+
+
+@dataclass
+class Tuned:
+    """One planner's search: what was tried, by label, and how each did."""
+
+    typed: str
+    start: Planner
+    tried: dict[str, Planner]
+    losses: dict[str, float]
+
+    @property
+    def best(self) -> Planner:
+        return self.tried[min(self.losses, key=self.losses.__getitem__)]
+
+    @property
+    def pasteable(self) -> str:
+        name, given = split(self.typed)
+        changed = {k: v for k, v in self.best.settings().items() if v != getattr(self.start, k)}
+        settings = ", ".join(f"{key}={value!r}" for key, value in (given | changed).items())
+        return f"{name}({settings})".replace("'", '"').removesuffix("()")
+
+    def propose(self, rng: np.random.Generator, count: int, explore: bool) -> list[Planner]:
+        """New settings: all drawn afresh, or the best so far with one or two changed."""
+        fixed = self.start.changed() if "<" in self.typed else split(self.typed)[1]
+        space = {name: values for name, values in choices(self.start).items() if name not in fixed}
+        new: list[Planner] = []
+        for attempt in range(50 * count if space else 0):
+            many = len(space) if explore or attempt > 25 * count else min(rng.integers(1, 3), len(space))
+            names = rng.choice(list(space), many, replace=False)
+            changes = {str(name): space[name][rng.integers(len(space[name]))] for name in names}
+            try:
+                candidate = (self.best if self.losses else self.start).replace(**changes)
+            except InputError:  # outside what the planner accepts
+                continue
+            if candidate.label not in self.tried and len(new) < count:
+                self.tried[candidate.label] = candidate
+                new.append(candidate)
+        return new
+
+
+def tune(
+    tasks: Any, planners: Any = None, budgets: Any = None, trials: int = 24, seeds: int = 6, *,
+    first_seed: int = FIRST_TUNING_SEED, jobs: int | None = None, scheduler: str | None = None,
+    progress: bool = True, **options: Any,
+) -> list[Tuned]:  # fmt: skip
+    """One setting for all these tasks and budgets. Settings that were given stay as they are.
+
+    The first trial is the planner as given. Half the rest are random, and half vary the best.
+    """
+    require("trials", trials, Trials)
+    seed_list = seed_range(seeds, first_seed)
+    named = dict(resolve("planner", given) for given in listed(planners or DEFAULT_PLANNERS))
+    design(Experiment(), tasks, list(named.values()), budgets or DEFAULT_BUDGETS, **options)  # checks the input
+
+    def means(batch: list[Planner]) -> dict[str, dict[Any, float]]:
+        experiment = design(Experiment(), tasks, batch, budgets or DEFAULT_BUDGETS, reference=False, **options)
+        found: dict[str, dict[Any, float]] = {}
+        for comparison in experiment.run(seed_list, jobs, scheduler=scheduler, progress=False).comparisons:
+            for cell in comparison.cells.values():
+                mean = cell.estimate.mean if cell.complete else -np.inf
+                found.setdefault(cell.planner, {})[comparison.title, cell.model, cell.budget] = mean
+        return found
+
+    searches = [Tuned(typed, planner, {planner.label: planner}, {}) for typed, planner in named.items()]
+    first = (trials + 1) // 2
+    rounds = [first - 1, *map(len, np.array_split(range(trials - first), 3))]
+    steps = [(search, i) for search in searches for i in range(len(rounds))]
+    for search, i in with_progress(steps, len(steps), progress, "rounds"):
+        if i == 0:
+            rng, scores = np.random.default_rng(first_seed), {}
+        if batch := [search.start] * (i == 0) + search.propose(rng, rounds[i], explore=i == 0):
+            scores |= means(batch)
+            search.losses = _losses(scores, list(search.tried))
+    return searches
+
+
+def _losses(scores: dict[str, dict[Any, float]], labels: list[str]) -> dict[str, float]:
+    """The mean log of 1 + the shortfall from the best trial, in hundredths of its lead on random.
+
+    Every task and budget then counts alike, and one bad cell cannot outweigh all the rest.
+    """
+    cells = list(scores[labels[0]])
+    table = np.array([[scores[label][cell] for cell in cells] for label in labels])
+    floor, top = np.array([scores[FLOOR][cell] for cell in cells]), table.max(axis=0)
+    usable = np.isfinite(top) & np.isfinite(floor)
+    if not usable.any():
+        return dict.fromkeys(labels, np.inf)
+    lead = np.abs(top[usable] - floor[usable]) + 1e-12
+    shortfall = np.minimum((top[usable] - table[:, usable]) / lead, 2.0)
+    return dict(zip(labels, np.log2(1 + 100 * shortfall).mean(axis=1).tolist(), strict=True))
+
+
+def tuning_table(searches: list[Tuned]) -> Table:
+    table = Table("Tuned settings", ["planner", "trials", "loss as given", "loss tuned"])
+    for search in searches:
+        losses = search.losses[search.start.label], min(search.losses.values())
+        shown = [f"{loss:.2f}" if loss < np.inf else "cannot run" for loss in losses]
+        table.rows.append([search.typed, str(len(search.tried)), *shown])
+    table.notes.append(
+        "Loss: the mean of log2(1 + shortfall from the planner's best trial, in % of its lead over "
+        "random). Fewer trials mean that every setting was tried. Confirm on other seeds:"
+    )
+    return table
