@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from compare.logs import read_transitions
     from compare.results import Results
     from compare.sweeps import sweep
+    from compare.tuning import tune
 
 __all__ = [
     "Episode",
@@ -19,6 +20,7 @@ __all__ = [
     "read_transitions",
     "run_episode",
     "sweep",
+    "tune",
 ]
 
 _HOMES = {
@@ -30,6 +32,7 @@ _HOMES = {
     "read_transitions": "logs",
     "run_episode": "harness",
     "sweep": "sweeps",
+    "tune": "tuning",
 }
 
 

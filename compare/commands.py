@@ -1,5 +1,6 @@
 """What each command does. Each imports only what it needs, to start quickly."""
 
+import shlex
 import sys
 from argparse import Namespace
 from pathlib import Path
@@ -101,13 +102,50 @@ def run_command(options: Namespace) -> int:
     folder = new_folder(options.out, f"run-{slug(task_label, planner_label)}")
     episode = run_episode(
         task, planner, options.budget, options.seed, model=model, horizon=options.horizon,
-        **_conditions(options),
+        trace=options.gif, **_conditions(options),
     )  # fmt: skip
     print(episode)
     folder.mkdir(parents=True, exist_ok=True)
     Dataset.of(task, [episode]).save(folder / "transitions.csv")
     (folder / "episode.png").write_bytes(png(episode_figure(episode)))
+    if options.gif:
+        from compare.view.animation import save_gif
+
+        save_gif(episode, folder / "episode.gif")
     print(f"The picture and the transitions are in {folder}.")
+    return 0
+
+
+def tune_command(options: Namespace) -> int:
+    from compare.tuning import tune, tuning_table
+
+    searches = tune(
+        options.task or "pendulum", options.planner, options.budget, options.trials, options.seeds,
+        first_seed=options.first_seed, jobs=options.jobs, scheduler=options.scheduler,
+        models=options.model or "known", horizons=options.horizon, **_conditions(options),
+    )  # fmt: skip
+    tuning_table(searches).show()
+    print(" \\\n".join(f"  --planner {shlex.quote(search.pasteable)}" for search in searches))
+    return 0
+
+
+def explore_command(options: Namespace) -> int:
+    from compare.specs import resolve
+    from compare.view.window import explore
+
+    task, model = (
+        resolve("task", options.task or "pendulum")[1],
+        resolve("model", options.model or "known")[1],
+    )
+    planners = [resolve("planner", name)[1] for name in options.planner or ["cem"]]
+    explore(task, planners, model, options.budget, options.horizon, options.noise, options.seed)
+    return 0
+
+
+def study_command(options: Namespace) -> int:
+    from compare.studies import run_study
+
+    run_study(options.name, options.out, options.again, options.typed)
     return 0
 
 

@@ -66,7 +66,7 @@ class Course(Pairing):
             with warnings.catch_warnings(action="ignore", category=SlowTaskWarning):
                 for key, episode in zip(keys, self.episodes(seed), strict=False):
                     rows.append(key | describe(episode))
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             rows += [key | failure(error) for key in keys[len(rows) :]]
         return rows
 

@@ -11,10 +11,6 @@ class Estimate(NamedTuple):
     mean: float
     half_width: float  # NaN from a single episode
 
-    @property
-    def excludes_zero(self) -> bool:
-        return abs(self.mean) > self.half_width
-
 
 def estimate(values: "pd.Series[float]", error_rate: float = 0.05) -> Estimate:
     """Student's interval for values indexed by (model_seed, seed).
@@ -37,14 +33,20 @@ def estimate(values: "pd.Series[float]", error_rate: float = 0.05) -> Estimate:
 
 
 def leaders(returns: dict[str, "pd.Series[float]"]) -> tuple[str | None, list[str]]:
-    """The best mean, and those that a paired test with Bonferroni's correction cannot tell from it."""
+    """The best mean, and those that paired tests cannot tell from it.
+
+    Bonferroni shares 5% among the rivals. Half of a rival's share goes to Student's test, and half
+    to losing on every seed, which catches a planner too erratic for the first.
+    """
     if not returns:
         return None, []
     best = max(returns, key=lambda name: returns[name].mean())
     rate, tied = 0.05 / max(1, len(returns) - 1), []
+    rounding = 1e-9 * abs(returns[best].mean())
     for name in returns.keys() - {best}:
-        gap = estimate(returns[best] - returns[name], rate)
-        rounding = 1e-9 * abs(returns[best].mean())
-        if not gap.mean > gap.half_width + rounding:
+        gaps = (returns[best] - returns[name]).dropna()
+        gap, seeds = estimate(gaps, rate), gaps.index.get_level_values(-1).nunique()
+        always = (gaps > rounding).all() and 0.5**seeds <= rate / 2
+        if not (always or gap.mean > gap.half_width + rounding):
             tied.append(name)
     return best, sorted(tied)

@@ -11,7 +11,7 @@ import pandas as pd
 from compare.statistics import Estimate, estimate, leaders
 from compare.store import SETTING
 
-FLOOR = "random"
+FLOOR, CEILING = "random", "optimal"
 TARGET_SHARE = 0.95  # the default target lies this far from the floor to the best
 
 
@@ -73,7 +73,13 @@ class Comparison:
         self.machines = list(rows["machine"][rows["status"] == "ok"].value_counts().index) or [""]
         for model in self.models:
             for budget in self.budgets:
-                self._mark([c for c in self.scored(model) if c.budget == budget and c.complete])
+                self._mark(
+                    [
+                        c
+                        for c in self.scored(model)
+                        if c.budget == budget and c.complete and c.planner != CEILING
+                    ]
+                )
 
     @staticmethod
     def _mark(rivals: list[Cell]) -> None:
@@ -96,8 +102,18 @@ class Comparison:
     def scored(self, model: str | None = None) -> list[Cell]:
         return [c for c in self.cells.values() if len(c.ok) and model in (None, c.model)]
 
+    @property
+    def ceiling(self) -> Cell | None:
+        """The optimum, which is the same at every budget."""
+        found = [cell for cell in self.scored() if cell.planner == CEILING]
+        return max(found, key=lambda cell: len(cell.ok), default=None)
+
     def default_target(self) -> float:
-        means = [cell.estimate.mean for cell in self.scored() if cell.complete]
+        means = [
+            cell.estimate.mean
+            for cell in self.scored()
+            if cell.complete and cell.planner != CEILING
+        ]
         floors = [cell.estimate.mean for cell in self.scored() if cell.planner == FLOOR]
         floor = min(floors or means, default=np.nan)
         return floor + TARGET_SHARE * (max(means, default=np.nan) - floor)

@@ -8,19 +8,21 @@ from typing import Annotated, Any
 
 from compare import fitting
 from compare.harness import Conditions, check_memory
-from compare.jobs import Pairing, Stage
+from compare.jobs import Pairing, Row, Stage
 from compare.logs import read_transitions
 from compare.results import Results
 from compare.runner import execute, worker_count
 from compare.specs import resolve
-from compare.summary import FLOOR
-from planners import PLANNERS, Planner
+from compare.summary import CEILING, FLOOR
+from planners import PLANNERS, Optimal, Planner
+from planners.optimal import method
 from tasks import InputError, Simulation
 from tasks.errors import explain
 from tasks.fingerprint import fingerprint
 from tasks.settings import Between, Count, Whole, require
 
 DEFAULT_BUDGETS = (300, 1000, 3000, 10_000)
+DEFAULT_PLANNERS = ("shooting", "cem", "cmaes", "icem", "lqr", "ilqr", "uct", "hybrid")
 MOST_EPISODES = 2_000_000
 Fits = Annotated[int, Between(1, 1000, "from 1 to 1,000")]
 
@@ -32,6 +34,7 @@ class Experiment:
     pairings: list[Pairing] = field(default_factory=list)
     refusals: dict[int, str] = field(default_factory=dict)  # by position in `pairings`
     definitions: dict[str, Any] = field(default_factory=dict)
+    added: set[Any] = field(default_factory=set)
     most_bytes: tuple[float, str] = (0.0, "")
 
     def named(self, kind: str, given: Any, *also: Any) -> dict[str, Any]:
@@ -53,6 +56,9 @@ class Experiment:
         return found
 
     def add(self, pairing: Pairing, probe: Stage | None = None) -> None:
+        if (key := tuple(sorted(pairing.labels.items()))) in self.added:
+            return
+        self.added.add(key)
         problem = pairing.conditions.problem((probe or pairing.stage).dynamics())
         try:
             reason = pairing.planner.unsupported(problem)
@@ -116,6 +122,7 @@ def design(
     fits: int = 1,
     data: Any = None,
     equal_candidates: bool = False,
+    reference: bool = True,
     **conditions: Any,
 ) -> Experiment:
     """Add the pairings of a sweep to an experiment; bad input is refused before any training."""
@@ -124,9 +131,7 @@ def design(
     felt = {name: conditions.get(name, 0.0) for name in ("noise", "push")}
     named_tasks = experiment.named("task", tasks)
     named_models = experiment.named("model", models, data)
-    named_planners = experiment.named(
-        "planner", [FLOOR, *listed(PLANNERS if planners is None else planners)]
-    )
+    named_planners = experiment.named("planner", [FLOOR, *planner_list(planners)])
     if (data is not None or fits > 1) and not any(map(fitting.learns, named_models.values())):
         raise InputError("data and fits are for a learned model; add one, such as --model pe")
     grids = {
@@ -145,20 +150,35 @@ def design(
             stage = Stage(task, fitting.ready(model, task, model_seed or 0, data, **felt))
             scaled = equal_candidates and model_label != "known"
             name = f"{model_label} at equal candidates" if scaled else model_label
+            names = {"model": name, "model_seed": model_seed}
             for planner_label, planner in named_planners.items():
                 for rules in grids[planner_label]:
-                    row = labels(
-                        task_label,
-                        stage,
-                        rules,
-                        model=name,
-                        planner=planner_label,
-                        model_seed=model_seed,
-                    )
+                    row = labels(task_label, stage, rules, planner=planner_label, **names)
                     if scaled and rules.budget:
                         rules = _with_equal_candidates(rules, planner, stage)
-                    experiment.add(Pairing(row, stage, planner, rules))
+                    kind = Reference if isinstance(planner, Optimal) else Pairing
+                    experiment.add(kind(row, stage, planner, rules))
+
+    # With disturbances that it is not told of, `optimal` would not be.
+    solvable = [task for task in listed(tasks) if method(resolve("task", task)[1])]
+    if solvable and reference and CEILING not in named_planners and not any(felt.values()):
+        design(experiment, solvable, CEILING, budgets, "known", horizons, **conditions)
     return experiment
+
+
+def planner_list(given: Any) -> list[Any]:
+    """The planners that were named; "all" stands for every built-in one."""
+    everyone = [name for name in PLANNERS if name != CEILING]
+    named = DEFAULT_PLANNERS if given is None else listed(given)
+    return [planner for item in named for planner in (everyone if item == "all" else [item])]
+
+
+class Reference(Pairing):
+    """The rows of `optimal` say how it was found."""
+
+    def run(self, seed: int) -> list[Row]:
+        note = {"note": method(self.stage.task)}
+        return [row | note if row["status"] == "ok" else row for row in super().run(seed)]
 
 
 def _with_equal_candidates(rules: Conditions, planner: Planner, stage: Stage) -> Conditions:
@@ -183,7 +203,8 @@ def sweep(
 ) -> Results:
     """Run every pairing on the same seeds. Tasks, planners and models are objects or typed names.
 
-    `random` is always added. The other keywords are `models`, `horizons`, `fits`, `data`,
+    `random` is always added, and `optimal` where it can be had.
+    The other keywords are `models`, `horizons`, `fits`, `data`,
     `equal_candidates`, `hold`, `noise`, `push` and `tail`. With `out`, episodes are stored as they
     finish, those already there are not run again, and the report is written beside them.
     """

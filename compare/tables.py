@@ -1,12 +1,13 @@
 """What the tables say. `render.py` decides how they look."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from compare.render import Table
 from compare.statistics import Estimate, estimate
-from compare.summary import FLOOR, Cell, Comparison
+from compare.summary import CEILING, FLOOR, Cell, Comparison
 
 MARKS = {"best": " *", "tied": " ~", "": ""}
 
@@ -63,6 +64,10 @@ def return_table(comparison: Comparison, target: float | None = None) -> Table:
         table.rows.append([*row, "never" if reached is None else budget_name(reached)])
         for reason in dict.fromkeys(cell.problem for cell in present if not cell.complete):
             table.notes.append(f"{name}: {reason}")
+    if ceiling := comparison.ceiling:
+        table.notes.append(
+            f"{CEILING} is {ceiling.ok['note'].iloc[0]}; it is unmetered, and never marked best."
+        )
     if len(comparison.machines) > 1:
         table.notes.append(f"Times are from the episodes on {comparison.machines[0]} alone.")
     return table
@@ -79,51 +84,63 @@ def _return_cell(cell: Cell, machine: str) -> str:
 
 
 def difference_table(comparison: Comparison, baseline: str | None = None) -> Table | None:
-    others = [planner for planner in comparison.planners if planner != FLOOR]
+    others = [planner for planner in comparison.planners if planner not in (FLOOR, CEILING)]
     baseline = baseline or ("cem" if "cem" in others else next(iter(others), FLOOR))
-    table = Table(
-        f"{comparison.title}: return minus {baseline}'s, paired by seed",
-        [*_first_columns(comparison), *map(budget_name, comparison.budgets)],
-        labels=len(_first_columns(comparison)),
-    )
+
+    def gap(cell: Cell) -> str:
+        found = (comparison.cells.get((baseline, cell.model, b)) for b in (cell.budget, np.inf))
+        base = next(filter(None, found), None)
+        paired = base and len(base.ok) and cell.planner != baseline
+        return interval(estimate(cell.returns - base.returns), "+") if base and paired else ""
+
+    return _table_of(comparison, f"return minus {baseline}'s, paired by seed", gap)
+
+
+def regret_table(comparison: Comparison) -> Table | None:
+    if not (ceiling := comparison.ceiling):
+        return None
+    best = ceiling.returns.droplevel(0)
+
+    def regret(cell: Cell) -> str:
+        shortfall = best.reindex(cell.returns.index, level=1) - cell.returns
+        return "" if cell.planner == CEILING else interval(estimate(shortfall))
+
+    return _table_of(comparison, f"regret, which is {CEILING}'s return minus each one's", regret)
+
+
+def _table_of(comparison: Comparison, title: str, text: Callable[[Cell], str]) -> Table | None:
+    first = _first_columns(comparison)
+    header = [*first, *map(budget_name, comparison.budgets)]
+    table = Table(f"{comparison.title}: {title}", header, labels=len(first))
     for planner, model, cells in comparison.lines():
-        gaps = []
-        for cell in cells:
-            base = cell and (
-                comparison.cells.get((baseline, model, cell.budget))
-                or comparison.cells.get((baseline, model, np.inf))
-            )
-            paired = cell and base and len(cell.ok) and len(base.ok)
-            gaps.append(interval(estimate(cell.returns - base.returns), "+") if paired else "")  # type: ignore[union-attr]
-        if planner != baseline and any(gaps):
-            table.rows.append([*_first_columns(comparison, planner, model), *gaps])
+        row = [text(cell) if cell and len(cell.ok) else "" for cell in cells]
+        if any(row):
+            table.rows.append([*_first_columns(comparison, planner, model), *row])
     return table if table.rows else None
 
 
 def model_error_table(comparison: Comparison) -> Table | None:
-    table = Table(
-        f"{comparison.title}: what plans promised, and what they were worth",
-        ["planner", "model", *map(budget_name, comparison.budgets)],
-        notes=[
-            "A plan's mean return over its horizon on the model / on the true dynamics, then "
-            "candidates a decision. A large drop means that the planner exploits model error."
-        ],
-        labels=2,
-    )
-    for planner, model, cells in comparison.lines():
-        row = [_model_error_cell(cell) if cell and len(cell.ok) else "" for cell in cells]
-        if planner != FLOOR and any(row):
-            table.rows.append([planner, model, *row])
+    def promise(cell: Cell) -> str:
+        predicted, rescored = cell.ok["predicted"].mean(), cell.ok["rescored"].mean()
+        both = "" if np.isnan(predicted) else f"{predicted:.4g} / {rescored:.4g}\n"
+        tried = f"{brief(cell.per('candidates', 'decisions'))} tried"
+        return "" if cell.planner in (FLOOR, CEILING) else both + tried
+
     audited = any(cell.ok["predicted"].notna().any() for cell in comparison.scored())
-    return table if audited and table.rows else None
-
-
-def _model_error_cell(cell: Cell) -> str:
-    predicted, rescored = cell.ok["predicted"].mean(), cell.ok["rescored"].mean()
-    promise = "" if np.isnan(predicted) else f"{predicted:.4g} / {rescored:.4g}\n"
-    return f"{promise}{brief(cell.per('candidates', 'decisions'))} tried"
+    table = _table_of(comparison, "what plans promised, and what they were worth", promise)
+    if not (audited and table):
+        return None
+    table.notes.append(
+        "A plan's mean return over its horizon on the model / on the true dynamics, then "
+        "candidates a decision. A large drop means that the planner exploits model error."
+    )
+    return table
 
 
 def all_tables(comparison: Comparison, baseline: str | None, target: float | None) -> list[Table]:
-    optional = difference_table(comparison, baseline), model_error_table(comparison)
-    return [return_table(comparison, target), *(table for table in optional if table)]
+    others = (
+        difference_table(comparison, baseline),
+        regret_table(comparison),
+        model_error_table(comparison),
+    )
+    return [return_table(comparison, target), *filter(None, others)]

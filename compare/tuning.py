@@ -8,10 +8,9 @@ from typing import Annotated, Any, Literal
 import numpy as np
 
 from compare.render import Table
-from compare.runner import with_progress
 from compare.specs import resolve, split
 from compare.summary import FLOOR
-from compare.sweeps import DEFAULT_PLANNERS, Experiment, design, listed, seed_range
+from compare.sweeps import Experiment, design, planner_list, seed_range
 from planners import Planner
 from tasks import InputError
 from tasks.settings import Between, require
@@ -26,7 +25,11 @@ def choices(planner: Planner) -> dict[str, tuple[Any, ...]]:
     if "tuning" in vars(type(planner)):
         return planner.tuning
     hints, found = typing.get_type_hints(type(planner)), dict(planner.tuning)
-    own = type(planner).__mro__[: next(i for i, c in enumerate(type(planner).__mro__) if c.__module__.startswith("planners."))]
+    own = [
+        cls
+        for cls in type(planner).__mro__
+        if not cls.__module__.startswith(("planners.", "tasks."))
+    ]
     for field in dataclasses.fields(planner):
         value = getattr(planner, field.name)
         if not any(field.name in vars(cls) for cls in own):
@@ -37,7 +40,9 @@ def choices(planner: Planner) -> dict[str, tuple[Any, ...]]:
             found[field.name] = (False, True)
         elif isinstance(value, int | float) and value:
             spread = (value * factor for factor in (0.25, 0.5, 1, 2, 4))
-            found[field.name] = tuple({round(v) or value if isinstance(value, int) else v: 0 for v in spread})
+            found[field.name] = tuple(
+                {round(v) or value if isinstance(value, int) else v: 0 for v in spread}
+            )
     return found
 
 
@@ -47,8 +52,13 @@ class Tuned:
 
     typed: str
     start: Planner
-    tried: dict[str, Planner]
-    losses: dict[str, float]
+    rng: np.random.Generator
+    tried: dict[str, Planner] = dataclasses.field(default_factory=dict)
+    losses: dict[str, float] = dataclasses.field(default_factory=dict)
+
+    @property
+    def given(self) -> dict[str, Any]:
+        return self.start.changed() if self.typed == self.start.label else split(self.typed)[1]
 
     @property
     def best(self) -> Planner:
@@ -56,18 +66,27 @@ class Tuned:
 
     @property
     def pasteable(self) -> str:
-        name, given = split(self.typed)
-        changed = {k: v for k, v in self.best.settings().items() if v != getattr(self.start, k)}
+        name, given = self.typed.partition("(")[0], self.given
+        changed = {
+            k: v
+            for k, v in self.best.settings().items()
+            if k in choices(self.start) and v != getattr(self.start, k)
+        }
         settings = ", ".join(f"{key}={value!r}" for key, value in (given | changed).items())
         return f"{name}({settings})".replace("'", '"').removesuffix("()")
 
-    def propose(self, rng: np.random.Generator, count: int, explore: bool) -> list[Planner]:
+    def propose(self, count: int, explore: bool) -> list[Planner]:
         """New settings: all drawn afresh, or the best so far with one or two changed."""
-        fixed = self.start.changed() if "<" in self.typed else split(self.typed)[1]
+        fixed = self.given
         space = {name: values for name, values in choices(self.start).items() if name not in fixed}
-        new: list[Planner] = []
+        rng, new = self.rng, [] if self.tried else [self.start]
+        self.tried.setdefault(self.start.label, self.start)
         for attempt in range(50 * count if space else 0):
-            many = len(space) if explore or attempt > 25 * count else min(rng.integers(1, 3), len(space))
+            many = (
+                len(space)
+                if explore or attempt > 25 * count
+                else min(rng.integers(1, 3), len(space))
+            )
             names = rng.choice(list(space), many, replace=False)
             changes = {str(name): space[name][rng.integers(len(space[name]))] for name in names}
             try:
@@ -91,27 +110,33 @@ def tune(
     """
     require("trials", trials, Trials)
     seed_list = seed_range(seeds, first_seed)
-    named = dict(resolve("planner", given) for given in listed(planners or DEFAULT_PLANNERS))
-    design(Experiment(), tasks, list(named.values()), budgets or DEFAULT_BUDGETS, **options)  # checks the input
-
-    def means(batch: list[Planner]) -> dict[str, dict[Any, float]]:
-        experiment = design(Experiment(), tasks, batch, budgets or DEFAULT_BUDGETS, reference=False, **options)
-        found: dict[str, dict[Any, float]] = {}
-        for comparison in experiment.run(seed_list, jobs, scheduler=scheduler, progress=False).comparisons:
+    named = dict(resolve("planner", given) for given in planner_list(planners))
+    searches = [
+        Tuned(typed, planner, np.random.default_rng(first_seed)) for typed, planner in named.items()
+    ]
+    first = (trials + 1) // 2
+    scores: dict[str, dict[Any, float]] = {}
+    for i, count in enumerate([first, *map(len, np.array_split(range(trials - first), 3))]):
+        batch = {p.label: p for search in searches for p in search.propose(count, explore=i == 0)}
+        if not batch:
+            continue
+        experiment = design(
+            Experiment(),
+            tasks,
+            batch.values(),
+            budgets or DEFAULT_BUDGETS,
+            reference=False,
+            **options,
+        )
+        for comparison in experiment.run(
+            seed_list, jobs, scheduler=scheduler, progress=progress
+        ).comparisons:
             for cell in comparison.cells.values():
                 mean = cell.estimate.mean if cell.complete else -np.inf
-                found.setdefault(cell.planner, {})[comparison.title, cell.model, cell.budget] = mean
-        return found
-
-    searches = [Tuned(typed, planner, {planner.label: planner}, {}) for typed, planner in named.items()]
-    first = (trials + 1) // 2
-    rounds = [first - 1, *map(len, np.array_split(range(trials - first), 3))]
-    steps = [(search, i) for search in searches for i in range(len(rounds))]
-    for search, i in with_progress(steps, len(steps), progress, "rounds"):
-        if i == 0:
-            rng, scores = np.random.default_rng(first_seed), {}
-        if batch := [search.start] * (i == 0) + search.propose(rng, rounds[i], explore=i == 0):
-            scores |= means(batch)
+                scores.setdefault(cell.planner, {})[comparison.title, cell.model, cell.budget] = (
+                    mean
+                )
+        for search in searches:
             search.losses = _losses(scores, list(search.tried))
     return searches
 

@@ -17,7 +17,8 @@ def newton_step(
     The unknowns of step t are its multiplier, dx and du, in that order. Its constraint is
     dx[t] = F[t - 1] (dx, du)[t - 1] + defects[t - 1], and dx[0] = 0.
     """
-    F, g, H = (np.nan_to_num(np.moveaxis(part, -1, 0), posinf=0, neginf=0) for part in expansion)
+    F, g, H = (np.where(np.isfinite(part), part, 0.0).T for part in expansion)
+    F = F.mT
     T, nx, n = F.shape
     curvatures, axes = np.linalg.eigh(H)
     H = (axes * (np.abs(curvatures) + mu + 1e-9)[:, None]) @ axes.mT
@@ -41,7 +42,7 @@ def newton_step(
     tie = np.where((low == 0) & (slope < 0), low, np.where((high == 0) & (slope > 0), high, np.nan))
     for _ in range(10):
         spring = np.where(np.isnan(tie), 0.0, STIFFNESS * (curvature + 1))
-        band[reach, u], right[u] = curvature + spring, slope + spring * np.nan_to_num(tie)
+        band[reach, u], right[u] = curvature + spring, slope + np.where(spring > 0, spring * tie, 0.0)
         solution = solve_banded((reach, reach), band, right, check_finite=False)
         du, before = solution[u], tie
         tie = np.where(du <= low, low, np.where(du >= high, high, np.nan))

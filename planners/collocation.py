@@ -58,7 +58,9 @@ class Collocation(Derivative):
     def plan(
         self, problem: Problem, x: Array, previous: Plan | None, rng: np.random.Generator
     ) -> Plan:
-        best = self.solve(problem, self.first_iterate(problem, x, previous if self.warm_start else None))
+        best = self.solve(
+            problem, self.first_iterate(problem, x, previous if self.warm_start else None)
+        )
         for _ in range(self.restarts if best.feasible else 0):
             if problem.remaining < problem.path_cost + self.iteration_cost(problem):
                 break
@@ -70,7 +72,9 @@ class Collocation(Derivative):
 
     def solve(self, problem: Problem, now: Iterate) -> Iterate:
         penalty, mu = np.zeros(problem.nx), 0.0
-        for _ in range((self.iterations or self.most_iterations) if np.isfinite(now.merit(penalty)) else 0):
+        for _ in range(
+            (self.iterations or self.most_iterations) if np.isfinite(now.merit(penalty)) else 0
+        ):
             problem.show(Trajectory(now.states, now.actions, -now.cost))
             if problem.remaining < self.iteration_cost(problem) or mu > 1e8:
                 break

@@ -51,7 +51,11 @@ class Hybrid(Planner):
     ) -> Plan:
         if deputy := self.deputy(problem):
             return deputy.plan(problem, x, previous, rng)
-        lean, scouting = (previous.lean, previous.scouting) if isinstance(previous, Champion) else (0.5, previous)
+        lean, scouting = (
+            (previous.lean, previous.scouting)
+            if isinstance(previous, Champion)
+            else (0.5, previous)
+        )
 
         plan = Champion(problem, carried_on(problem, x, previous), previous)
         with problem.at_most(problem.remaining * (1 - lean)):

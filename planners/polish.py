@@ -50,7 +50,9 @@ class Polished(Feedback):
             F, steps = np.ascontiguousarray(self.F[:, :, : len(actions)]), problem.meter.steps
             expansion = problem.expand(states[:-1], actions, states[1:], F=F)
             with problem.at_most(TRIES * problem.path_cost):
-                better, gains = _ilqr(tolerance).improve(problem, self.path, expansion, None, Damping(), None)
+                better, gains = _ilqr(tolerance).improve(
+                    problem, self.path, expansion, None, Damping(), None
+                )
             self.gains = self.gains if gains is None else gains
             if better is not None:
                 self.path = better
@@ -73,8 +75,12 @@ class Polished(Feedback):
         else:
             steps = (-np.fmin(outdated, NEVER)).argsort(kind="stable")[: min(most, stale)]
         if len(steps):
-            self.F[:, :, steps] = problem.linearise(states[steps], actions[steps], problem.t + steps)
+            self.F[:, :, steps] = problem.linearise(
+                states[steps], actions[steps], problem.t + steps
+            )
             points[steps] = z[steps]
             if len(gaps := np.flatnonzero(points[:, 0] == NEVER)):  # borrow from a neighbour
-                self.F[:, :, gaps] = self.F[:, :, steps[np.abs(gaps[:, None] - steps).argmin(axis=1)]]
+                self.F[:, :, gaps] = self.F[
+                    :, :, steps[np.abs(gaps[:, None] - steps).argmin(axis=1)]
+                ]
         return bool(stale <= most)

@@ -19,7 +19,7 @@ from models.kernels import elementary
 from models.kernels.jit import ARITHMETIC
 from models.kernels.vectors import pack, vector_type
 from tasks import maths
-from tasks.fingerprint import is_users, names_in
+from tasks.fingerprint import fingerprint, is_users, names_in
 from tasks.settings import Array
 
 LARGEST_VECTOR = 256  # above this many numbers, unrolled code takes too long to compile
@@ -108,9 +108,11 @@ class Translator:
     def function(self, original: FunctionType) -> Any:
         """A copy that Numba can call, whose helpers are such copies too."""
         if original not in self._copies:
-            scope = dict(original.__globals__)
+            # Numba's cache imports the module named here, and a worker has no user's module.
+            scope = original.__globals__ | {"__name__": __name__}
             cells = tuple(CellType() for _ in original.__closure__ or ())
             copy = FunctionType(original.__code__, scope, None, original.__defaults__, cells)
+            copy.__qualname__ += f"_{fingerprint(original)}"  # cached namesakes must not collide
             self._copies[original] = register_jitable(**_OPTIONS)(copy)
             for name in scope.keys() & names_in(original.__code__):
                 scope[name] = self._global(scope[name], original)
@@ -125,6 +127,12 @@ class Translator:
             name = getattr(value, "__name__", None)
             if isinstance(name, str) and vars(module).get(name) is value:
                 return getattr(_stand_in(module, self.vectorised), name)
+        if isinstance(value, ModuleType) and is_users(value.__name__):  # as in water.drag(x)
+            copy = ModuleType(f"{value.__name__}_{len(self._copies)}")
+            for name in vars(value).keys() & names_in(user.__code__):
+                part = vars(value)[name]
+                setattr(copy, name, part if part is value else self._global(part, user))
+            return copy
         if value is maths.vector:
             return value if self.vectorised else self.function(value)
         if isinstance(value, FunctionType):
