@@ -13,6 +13,7 @@ from models import Known, Model
 from planners import Planner, Random, Shooting
 from tasks import Box, Frozenlake, InputError, Pendulum, PointMass, Task
 from tasks.errors import explain
+from tasks.gym import GymTask
 from tasks.settings import Array
 
 Check = Callable[..., str | None]  # raises if broken, and may give a remark
@@ -24,6 +25,8 @@ def run_checks(
     """Each rule, whether it holds, and a remark or the reason."""
     arguments: tuple[Any, ...] = (subject,)
     checks: tuple[Check, ...] = TASK_CHECKS if isinstance(subject, Task) else PLANNER_CHECKS
+    if isinstance(subject, GymTask):
+        checks = _shapes_fit, _is_pure, _model_is_the_environment
     if isinstance(subject, Model):
         task = task or Pendulum()
         checks, arguments = MODEL_CHECKS, (fitting.ready(subject, task), task)
@@ -56,7 +59,8 @@ def _is_pure(task: Task) -> None:
     """a seed always gives the same episode, in a worker too"""
     a, b = (run_episode(each, Random(), seed=3) for each in (task, _travelled(task)))
     _expect(
-        np.array_equal(a.states, b.states) and np.array_equal(a.rewards, b.rewards),
+        (task.opaque or np.array_equal(a.states, b.states))
+        and np.array_equal(a.rewards, b.rewards),
         "two runs differ; draw only from `rng` in start and from `w` in dynamics",
     )
 
@@ -78,6 +82,15 @@ def _model_is_the_task(task: Task) -> str:
             np.allclose(ours, np.hstack([x_next, reward, done]), 1e-7), f"they differ at step {t}"
         )
     return dynamics.slow_because
+
+
+def _model_is_the_environment(task: GymTask) -> str:
+    """the known model agrees with the environment for 2,000 steps"""
+    from tasks.gym.adapter import disagreement
+
+    problem = disagreement(task, steps=2000)
+    _expect(not problem, problem)
+    return Known().bind(task).slow_because
 
 
 def _angles_repeat(task: Task) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from platformdirs import user_cache_path
 
 from compare.files import write_whole
-from compare.harness import run_episode
+from compare.harness import Episode, run_episode
 from models import Dataset, Known, Learner, Model, load_model
 from models.data import FEWEST_ROWS
 from models.saved import model_bytes
@@ -38,7 +38,9 @@ class Wander(Planner):
 
 def collect(task: Task, rows: int, seed: int = 0, noise: float = 0.0, push: float = 0.0) -> Dataset:
     """Wander from the task's own starts, for at most 100 steps at a time. No planner has a say."""
-    steps, episodes, collected = min(task.steps, 100), [], 0
+    task.require_plain_states("a learned model")
+    steps, collected = min(task.steps, 100), 0
+    episodes: list[Episode] = []
     brief = task.replace(steps=steps)
     dynamics = Known().bind(brief)
     while collected < rows:
@@ -65,6 +67,8 @@ def learns(model: Any) -> bool:
 
 
 def fit(learner: Learner, data: Dataset, seed: Any = 0, task: Task | None = None) -> Model:
+    if task:
+        task.require_plain_states(learner.label)
     if len(data) < FEWEST_ROWS:
         raise InputError(f"{len(data)} transitions are too few to fit; give at least {FEWEST_ROWS}")
     fitted = learner.fit(data, np.random.default_rng(seed), task)

@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import numpy as np
 import psutil
@@ -11,9 +11,13 @@ from numba.core import event
 from models import Dynamics, Known, Model
 from planners import Plan, Planner, PlanningError, Problem
 from planners.problem import Meter
-from tasks import InputError, Simulation, Task, World
+from tasks import InputError, Task, World
+from tasks.gym import gym_task, is_environment
 from tasks.settings import Array, Between, NonNegative, Settings, Whole, require
 from tasks.task import Steps
+
+if TYPE_CHECKING:
+    from gymnasium import Env
 
 Budget = Annotated[int, Between(1, 10**10, "from 1 to 10,000,000,000")]
 DEFAULT_BUDGET = 3000
@@ -68,6 +72,7 @@ class Episode:
     slow_because: str  # why the model was not compiled; empty if it was
     plans: list[Plan]  # with `keep_plans` or `trace`
     promises: list[tuple[float, float]]  # with `audit`: each plan's return, believed and true
+    dynamics: Dynamics  # the model that was planned on
 
     @property
     def total_reward(self) -> float:
@@ -119,7 +124,7 @@ class Controller:
 
 
 def run_episode(
-    task: Task,
+    task: "Task | Env[Any, Any]",
     planner: Planner,
     budget: int | None = None,
     seed: int = 0,
@@ -133,11 +138,14 @@ def run_episode(
 ) -> Episode:
     """Plan, act for `hold` steps, and repeat. The other keywords are those of `Conditions`."""
     require("seed", seed, Whole)
-    require_kind("task", task, Task)
     require_kind("planner", planner, Planner)
     if budget is None and not planner.sized:
         budget = DEFAULT_BUDGET
     rules = Conditions(budget=budget, **conditions)
+    if is_environment(env := task):  # the very object is acted in, so it can record or render
+        task = gym_task(env)
+        world = world or task.world(rules.noise, rules.push, env)
+    task = cast(Task, require_kind("task", task, Task))
     rules.horizon_for(task)
     if not isinstance(model, Dynamics):
         from compare.fitting import ready  # which collects its data with this very function
@@ -150,7 +158,7 @@ def run_episode(
     check_memory(planner.memory(rules.problem(model)), planner.label)
     truth = Known().bind(task) if audit else None
 
-    world = world or Simulation(task, rules.noise, rules.push)
+    world = world or task.world(rules.noise, rules.push)
     controller = Controller(planner, model, rules, seed)
     states, actions, rewards, plans, promises = [world.reset(seed)], [], [], [], []
     for t in range(task.steps):
@@ -173,7 +181,7 @@ def run_episode(
     return Episode(
         task, planner, np.array(states), np.array(actions), np.array(rewards),
         None if success is None else bool(success), controller.decisions, controller.meter,
-        controller.seconds, model.slow_because, plans, promises,
+        controller.seconds, model.slow_because, plans, promises, model,
     )  # fmt: skip
 
 
@@ -188,6 +196,7 @@ def require_kind(name: str, value: Any, kind: type) -> Any:
 def check_memory(size: float, planner: str, workers: int = 1) -> None:
     if size > 2**26 and size * workers > (memory := psutil.virtual_memory().total) / 2:
         raise InputError(
-            f"{planner} would need about {size * workers / 2**30:,.1f} GB in {workers} process(es), and "
-            f"this machine has {memory / 2**30:.0f} GB; lower the budget, the horizon or --jobs"
+            f"{planner} would need about {size * workers / 2**30:,.1f} GB in {workers} process(es), "
+            f"and this machine has {memory / 2**30:.0f} GB; "
+            "lower the budget, the horizon or --jobs"
         )

@@ -1,4 +1,4 @@
-"""Names as they are typed: `cem`, `cem(iterations=3)` or `boat.py:Boat(drag=0.2)`."""
+"""Names as they are typed: `cem(iterations=3)`, `gym:Hopper-v5` or `boat.py:Boat(drag=0.2)`."""
 
 import ast
 import hashlib
@@ -16,7 +16,9 @@ from models import MODELS, Model, load_model
 from planners import PLANNERS, Planner
 from tasks import TASKS, InputError, Task
 from tasks.errors import explain, suggest
+from tasks.gym import gym_task, is_environment
 
+GYM = "gym:"
 KINDS: dict[str, tuple[type, dict[str, Any]]] = {
     "task": (Task, TASKS),
     "model": (Model, MODELS),
@@ -27,9 +29,13 @@ KINDS: dict[str, tuple[type, dict[str, Any]]] = {
 def resolve(kind: str, given: Any) -> tuple[str, Any]:
     """The label and the object, for a typed name or for an object."""
     base, known = KINDS[kind]
+    if kind == "task" and is_environment(given):
+        given = gym_task(given)
     if not isinstance(given, str):
         return require_kind(kind, given, base).label, given
     name, settings = split(given)
+    if kind == "task" and name.startswith(GYM):
+        return given.strip(), gym_task(name.removeprefix(GYM), **settings)
     if is_in_file(name):
         return given.strip(), resolve(kind, from_file(name, settings))[1]
     if kind == "model" and name.lower().endswith(".npz"):
@@ -73,6 +79,8 @@ def from_file(name: str, settings: dict[str, Any]) -> Any:
         ]
         raise InputError(f"{file} has no '{attribute}'; {suggest(attribute, own)}")
     found = getattr(module, attribute)
+    if is_environment(found, or_class=True):
+        return gym_task(found, **settings)
     try:
         if isinstance(found, type):
             return found(**settings)
@@ -113,6 +121,7 @@ def resolve_any(text: str) -> Any:
             isinstance(found, base)
             or name.lower() in known
             or (kind == "model" and name.endswith(".npz"))
+            or (kind == "task" and name.startswith(GYM))
         ):
             return resolve(kind, found or text)[1]
     raise InputError(f"{name} is no Task, Model or Planner; name one as FILE.py:Class")

@@ -7,6 +7,7 @@ from models.dynamics import Dynamics
 from models.kernels.build import Kernels
 from models.model import Model
 from tasks import InputError, Task
+from tasks.gym import GymTask
 
 
 class TakesTaskSettings(Model):
@@ -39,7 +40,12 @@ class Known(TakesTaskSettings):
         believed = task.replace(**self.believed) if self.believed else task
         if (believed.size, believed.actions.size) != (task.size, task.actions.size):
             raise InputError(f"{self.label} changes the size of {task.label}'s state or action")
-        dynamics = Dynamics(
+        dynamics = None
+        if isinstance(believed, GymTask):
+            from models import environments  # which needs Gymnasium
+
+            dynamics = environments.bind(task, believed, self.particles)
+        dynamics = dynamics or Dynamics(
             task, Kernels(believed)["dynamics"], believed.noise_size, self.particles
         )
         dynamics.keeps_states = True

@@ -4,9 +4,9 @@ from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
+from models.batched import BatchedDynamics
 from models.dynamics import Dynamics
-from models.kernels.block import LIVE, TIME, X, python_kernel
-from tasks import Discrete, InputError, Task
+from tasks import InputError, Task
 from tasks.settings import Array, Between, Settings
 
 Particles = Annotated[int, Between(1, 10**4, "from 1 to 10,000")]
@@ -25,27 +25,19 @@ class Model(Settings):
 
     def bind(self, task: Task) -> Dynamics:
         """Join this model to a task's reward and termination."""
-        nx, nu = task.size, task.actions.size
-        u, x_next, w = X + nx, X + nx + nu, X + 2 * nx + nu
+        task.require_plain_states(self.label)
+        name = type(self).__name__
 
-        def run(block: Array) -> None:
-            live = np.flatnonzero(block[LIVE])
-            rows = block[:, live].T
-            action = (
-                rows[:, u].astype(int) if isinstance(task.actions, Discrete) else rows[:, u:x_next]
-            )
-            result = np.asarray(
-                self.predict(rows[:, X:u], action, rows[:, w:], rows[:, TIME].astype(int))
-            )
-            if result.shape != (len(live), nx):
+        def checked(x: Array, u: Array, w: Array, t: Array) -> Array:
+            result = self.predict(x, u, w, t)
+            if hasattr(result, "detach"):  # PyTorch's tensors do not leave a device by themselves
+                result = result.detach().cpu()
+            if (result := np.asarray(result)).shape != x.shape:
                 raise InputError(
-                    f"{type(self).__name__}.predict returns shape {result.shape}, but "
-                    f"{task.label} needs {(len(live), nx)}: one next state for each row of x"
+                    f"{name}.predict returns shape {result.shape}, but {task.label} needs "
+                    f"{x.shape}: one next state for each row of x"
                 )
-            block[x_next:w, live] = result.T
+            return result
 
-        kernel = python_kernel(run, w + self.noise_size)
-        kernel = kernel._replace(
-            slow_because=f"{type(self).__name__}.predict is called from Python"
-        )
-        return Dynamics(task, kernel, self.noise_size, self.particles, width=2**16)
+        reason = f"{name}.predict is called from Python"
+        return BatchedDynamics(task, checked, self.noise_size, self.particles, reason)

@@ -3,7 +3,7 @@
 import dis
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from tasks.errors import InputError, explain
 from tasks.maths import wrap
 from tasks.settings import Array, Between, Settings
 from tasks.spaces import Space
+from tasks.world import Simulation
 
 Steps = Annotated[int, Between(1, 10**6, "from 1 to 1,000,000")]
 Numbers = Sequence[float] | Array
@@ -25,6 +26,8 @@ class Task(Settings):
 
     steps: Steps = 100  # the length of an episode
     horizon: Steps = 20  # how far planners look unless told otherwise
+
+    opaque: ClassVar[bool] = False  # whether a state is more than its numbers say
 
     if TYPE_CHECKING:  # a subclass gives these as plain attributes or as properties
 
@@ -75,6 +78,17 @@ class Task(Settings):
     def success(self, x: Array) -> bool | None:
         """Whether an episode that ends in `x` did the job."""
         return None
+
+    def world(self, noise: float = 0.0, push: float = 0.0) -> Simulation:
+        """What an episode acts in."""
+        return Simulation(self, noise, push)
+
+    def require_plain_states(self, user: str) -> None:
+        if self.opaque:
+            raise InputError(
+                f"{user} needs a reward that follows from states and actions, and {self.label} "
+                "gives its reward only by being stepped; use the known model, or write it as a Task"
+            )
 
     def defines(self, function: str) -> bool:
         return getattr(type(self), function) is not getattr(Task, function)

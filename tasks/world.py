@@ -1,12 +1,14 @@
 """The world that an episode acts in."""
 
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
 from tasks.errors import InputError
 from tasks.settings import Array
-from tasks.task import Task
+
+if TYPE_CHECKING:
+    from tasks.task import Task
 
 
 class World(Protocol):
@@ -26,9 +28,10 @@ class Simulation:
     length of a kick in a random direction, a quarter, a half and three quarters of the way in.
     """
 
-    def __init__(self, task: Task, noise: float = 0.0, push: float = 0.0) -> None:
-        if task.states and (noise or push):
-            raise InputError(f"{task.label} has finitely many states; leave out noise and push")
+    def __init__(self, task: "Task", noise: float = 0.0, push: float = 0.0) -> None:
+        if (task.states or task.opaque) and (noise or push):
+            kind = "finitely many states" if task.states else "a state that cannot be set"
+            raise InputError(f"{task.label} has {kind}; leave out noise and push")
         self.task, self.noise, self.push = task, noise, push
         self.push_times = {task.steps * quarter // 4 for quarter in (1, 2, 3)}
 
@@ -42,14 +45,22 @@ class Simulation:
         task, x, t, action = self.task, self.x, self.t, self.task.actions.as_argument
         w = self.rng.standard_normal(task.noise_size)
         x_next = np.array(task.dynamics(x.copy(), action(u.copy()), w, t), dtype=float).reshape(-1)
-        if self.noise:
-            x_next += self.noise * self.rng.standard_normal(len(x))
-        if self.push and t in self.push_times:
-            direction = self.rng.standard_normal(len(x))
-            x_next += self.push * direction / np.linalg.norm(direction)
+        x_next = self.disturbed(x_next)
         reward = np.asarray(task.reward(x, action(u), x_next, t), dtype=float).item()
         done = bool(task.done(x, action(u), x_next, t)) or t + 1 == task.steps
         if done:
             reward += np.asarray(task.final_reward(x_next), dtype=float).item()
         self.x, self.t = x_next, t + 1
         return x_next.copy(), reward, done
+
+    def place(self, x: Array) -> None:
+        """Carry on from another state."""
+        self.x = x.copy()
+
+    def disturbed(self, x: Array) -> Array:
+        if self.noise:
+            x = x + self.noise * self.rng.standard_normal(len(x))
+        if self.push and self.t in self.push_times:
+            direction = self.rng.standard_normal(len(x))
+            x = x + self.push * direction / np.linalg.norm(direction)
+        return x

@@ -1,0 +1,152 @@
+"""Choose the fastest model of an environment that agrees with it."""
+
+import pickle
+import random
+from importlib import import_module
+from types import FunctionType
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from tasks.errors import InputError, explain
+from tasks.gym.base import GymTask
+from tasks.gym.copies import Copies
+from tasks.gym.recipe import Recipe, peel
+
+# Gymnasium's module for an environment, and the task that has its equations.
+MODELLED = {
+    "classic_control.acrobot": "classic.Acrobot",
+    "classic_control.cartpole": "classic.CartPole",
+    "classic_control.continuous_mountain_car": "classic.ContinuousMountainCar",
+    "classic_control.mountain_car": "classic.MountainCar",
+    "classic_control.pendulum": "classic.Pendulum",
+    "toy_text.cliffwalking": "table.Table",
+    "toy_text.frozen_lake": "table.Table",
+    "toy_text.taxi": "table.Table",
+    "mujoco.half_cheetah_v5": "robots.Runner",
+    "mujoco.hopper_v5": "robots.Hopper",
+    "mujoco.inverted_double_pendulum_v5": "robots.InvertedDoublePendulum",
+    "mujoco.inverted_pendulum_v5": "robots.InvertedPendulum",
+    "mujoco.reacher_v5": "robots.Reacher",
+    "mujoco.swimmer_v5": "robots.Runner",
+}
+MAY_OVERRIDE = {"__init__", "render", "close"}  # in a subclass that keeps its parent's equations
+STEPS_IF_UNLIMITED = 1000
+FIRST_PROBE_SEED = 2_000_000_000  # above any episode's
+PROBE_STEPS = 120  # over three episodes or more
+MISSING = ImportError, gymnasium.error.DependencyNotInstalled
+
+
+def make(env: Any, arguments: dict[str, Any]) -> Any:
+    """The environment for an id or a class, or else the one given."""
+    if isinstance(env, gymnasium.Env) and not arguments:
+        return env
+    if isinstance(env, gymnasium.Env):
+        raise InputError(f"{env} is already made, so it cannot take {', '.join(arguments)}")
+    if not isinstance(env, str | type):
+        raise InputError(f"expected a Gymnasium environment, its class or its id, not {env!r}")
+    try:
+        return gymnasium.make(env, **arguments) if isinstance(env, str) else env(**arguments)
+    except Exception as error:
+        spec = gymnasium.registry.get(str(env))
+        if ".mujoco." in str(spec and spec.entry_point) and isinstance(error, MISSING):
+            raise InputError(f"{env} needs MuJoCo; run: pip install 'planlab[mujoco]'") from error
+        reason = explain(error).partition(" was raised from the environment creator")[0]
+        raise InputError(f"cannot make {getattr(env, '__name__', env)}: {reason}") from error
+
+
+def adapt(env: Any, name: str | None, settings: dict[str, Any]) -> GymTask:
+    try:
+        return _adapt(env, Recipe(env, name), {"steps": time_limit(env)} | settings)
+    except InputError:
+        raise
+    except Exception as error:  # a user's environment may raise anything
+        raise InputError(f"{env.unwrapped} fails when it is tried: {explain(error)}") from error
+
+
+def _adapt(env: Any, recipe: Recipe, settings: dict[str, Any]) -> GymTask:
+    kind, why = candidate(env)
+    if kind and not why:
+        task = kind.of(recipe, env, **settings)
+        if not (why := disagreement(task)):
+            return task
+        why = f"the built-in equations fail the check: {why}"
+    defaults: dict[str, Any] = {"horizon": kind.horizon} if kind else {}
+    copies = Copies(recipe=recipe, why=why, **defaults | settings)
+    if problem := disagreement(copies):
+        raise InputError(
+            f"a copy of {recipe.label} does not behave as the original does ({problem}), so there "
+            "is no model to plan on; keep all its state in attributes that pickle, and draw from "
+            "self.np_random"
+        )
+    return copies.replace(noisy=draws(copies))
+
+
+def time_limit(env: Any) -> int:
+    layers, spare = peel(env)
+    limits = [
+        w._max_episode_steps for w in layers + spare if type(w) is gymnasium.wrappers.TimeLimit
+    ]
+    return int(min(limits, default=STEPS_IF_UNLIMITED))
+
+
+def candidate(env: Any) -> tuple[type[GymTask] | None, str]:
+    """The task with this environment's equations, and why they cannot be trusted, if so.
+
+    A few steps cannot show that a change is harmless (a bonus at the goal, say), so any wrapper or
+    override that could matter rules the equations out.
+    """
+    *outer, inner = peel(env)[0]
+    reasons = [
+        f"{type(layer).__name__} may change the actions, the rewards or the end"
+        for layer in outer
+        if type(layer).step is not gymnasium.ObservationWrapper.step
+    ]
+    changed = {name for name, value in vars(inner).items() if callable(value)}
+    for base in type(inner).__mro__:
+        if path := MODELLED.get(base.__module__.removeprefix("gymnasium.envs.")):
+            module, _, name = path.partition(".")
+            kind = getattr(import_module(f"tasks.gym.{module}"), name)
+            changed = {name for name in changed if hasattr(base, name)} - MAY_OVERRIDE
+            changed |= {k for k, v in kind.assumes.items() if np.any(getattr(inner, k, v) != v)}
+            reasons += [f"its `{name}` is not the usual one" for name in sorted(changed)]
+            return kind, next(iter(reasons), "")
+        changed |= {k for k, v in vars(base).items() if isinstance(v, FunctionType | property)}
+    return None, "planlab has no equations for it"
+
+
+def disagreement(task: GymTask, steps: int = PROBE_STEPS) -> str:
+    """Where the model and the environment first differ under random actions; empty if nowhere."""
+    rng, world, done = np.random.default_rng(0), task.world(), True
+    for i in range(steps):
+        if done or world.t == steps // 3:
+            x = world.reset(FIRST_PROBE_SEED + i)
+        u = task.actions.sample(rng, 1)[0]
+        believed, paid, ends = task.foresee(world.inner, x, u)
+        x, reward, done = world.step(u)
+        compared = slice(-1 if task.opaque else None)  # equal snapshots need not be equal bytes
+        if not np.allclose(task.difference(believed, x)[compared], 0, atol=1e-5):
+            return f"the state differs after step {world.t}"
+        if not abs(paid - reward) <= task.tolerance * max(1.0, abs(reward)):
+            return f"step {world.t} pays {reward:.6g}, not {paid:.6g}"
+        if ends != done and world.t < task.steps:
+            return f"the episode {'ends' if done else 'goes on'} at step {world.t}"
+    return ""
+
+
+def draws(task: Copies) -> bool:
+    """Whether any of a few random steps takes a random number."""
+    rng, world, done = np.random.default_rng(0), task.world(), True
+    for i in range(PROBE_STEPS):
+        if done:
+            world.reset(FIRST_PROBE_SEED + i)
+        before = _luck(world.inner.generators)
+        done = world.step(task.actions.sample(rng, 1)[0])[2]
+        if _luck(world.inner.generators) != before:
+            return True
+    return False
+
+
+def _luck(generators: list[Any]) -> bytes:
+    return pickle.dumps((generators, np.random.get_state(), random.getstate()))

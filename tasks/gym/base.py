@@ -1,0 +1,129 @@
+"""What the tasks for all Gymnasium environments share, and the real environment as a world."""
+
+import dataclasses
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from tasks.settings import Array
+from tasks.spaces import Space
+from tasks.task import Task
+from tasks.world import Simulation
+
+if TYPE_CHECKING:
+    from tasks.gym.recipe import Recipe
+else:
+    Recipe = Any  # its module needs Gymnasium
+
+
+class GymTask(Task):
+    """An environment with a model of it, whose settings are the environment's attributes."""
+
+    recipe: Recipe
+
+    spellings: ClassVar[dict[str, str]] = {}  # where the environment has another name for one
+    assumes: ClassVar[dict[str, Any]] = {}  # attributes that the model needs left as they are
+    tolerance: ClassVar[float] = 1e-5  # on the reward, when the model is checked
+
+    @classmethod
+    def of(cls, recipe: Recipe, env: Any, **settings: Any) -> Self:
+        """With the settings that this environment has."""
+        found = {name: getattr(env.unwrapped, own) for name, own in cls._attributes(env).items()}
+        return cls(recipe=recipe, **found | settings)
+
+    @classmethod
+    def _attributes(cls, env: Any) -> dict[str, str]:
+        """Each setting's name in the environment, where it may be private or in capitals."""
+        names = {field.name for field in dataclasses.fields(cls)} - {*GymTask.__dataclass_fields__}
+        return {
+            name: own
+            for name in names
+            for own in (name.upper(), cls.spellings.get(name, name), f"_{name}")  # the last wins
+            if own in dir(env.unwrapped)
+        }
+
+    def environment(self) -> Any:
+        """A new one, with this task's settings."""
+        env = self.recipe.make()
+        for name, own in self._attributes(env).items():
+            setattr(env.unwrapped, own, getattr(self, name))
+        return env
+
+    def world(self, noise: float = 0.0, push: float = 0.0, env: Any = None) -> "GymWorld":
+        return GymWorld(self, noise, push, env)
+
+    @property
+    def actions(self) -> Space:
+        return self.recipe.actions
+
+    def start(self, rng: np.random.Generator) -> Array:
+        return self.world().reset(int(rng.integers(2**31)))
+
+    # How a subclass meets its environment
+
+    def access(self, env: Any) -> Any:
+        """What `read`, `write` and `foresee` work on."""
+        return env.unwrapped
+
+    def read(self, inner: Any, observation: Any, reward: float = 0.0, done: bool = False) -> Array:
+        """The state that the environment is in, having just given these."""
+        return np.array(inner.state, dtype=float)
+
+    def write(self, inner: Any, x: Array) -> None:
+        """Put it in another state."""
+        inner.state = x.copy()
+
+    def play(self, env: Any, u: Array) -> tuple[Any, float, bool]:
+        """One real step: the observation, the reward, and whether that was the last."""
+        observation, reward, terminated, truncated, _ = env.step(self.action(u))
+        return observation, np.asarray(reward, dtype=float).item(), bool(terminated or truncated)
+
+    def action(self, u: Array) -> Any:
+        """The action as the environment takes it."""
+        return self.actions.as_argument(u.copy())
+
+    def foresee(self, inner: Any, x: Array, u: Array) -> tuple[Array, float, bool]:
+        """What the model says of the environment's next step, given its luck. Only for checks."""
+        action = self.actions.as_argument(u)
+        x_next = np.array(self.dynamics(x, action, np.empty(0), 0))
+        return x_next, self.reward(x, action, x_next, 0), self.done(x, action, x_next, 0)
+
+    # Names
+
+    @property
+    def family(self) -> str:
+        return self.recipe.family
+
+    @property
+    def label(self) -> str:
+        return self.recipe.label
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} for {self.label}>"
+
+
+class GymWorld(Simulation):
+    """The real environment: seed s is `reset(seed=s)`, and the rewards are its own."""
+
+    task: GymTask
+
+    def __init__(self, task: GymTask, noise: float = 0.0, push: float = 0.0, env: Any = None):
+        super().__init__(task, noise, push)
+        self.env = task.environment() if env is None else env
+        self.inner = task.access(self.env)
+
+    def reset(self, seed: int) -> Array:
+        self.rng, self.t = np.random.default_rng([seed, 2]), 0
+        self.env.unwrapped.np_random = np.random.default_rng(seed)  # in case `reset` does not
+        return self.task.read(self.inner, self.env.reset(seed=int(seed))[0])
+
+    def step(self, u: Array) -> tuple[Array, float, bool]:
+        observation, reward, done = self.task.play(self.env, u)
+        x = self.task.read(self.inner, observation, reward, done)
+        if self.noise or self.push:
+            self.place(x := self.disturbed(x))
+        self.t += 1
+        return x, reward, done or self.t == self.task.steps
+
+    def place(self, x: Array) -> None:
+        self.task.write(self.inner, x)

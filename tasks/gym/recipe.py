@@ -1,0 +1,189 @@
+"""`Recipe`: an environment as it was handed over, from which any process can make more.
+
+Plain pickling would not do: many environments pickle only their constructor's arguments, and so
+forget whatever was changed since.
+"""
+
+import io
+import math
+import pickle
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, TypeVar
+
+import cloudpickle
+import gymnasium
+import numpy as np
+from gymnasium import spaces, wrappers
+from gymnasium.utils import EzPickle
+
+from tasks.errors import InputError, explain
+from tasks.fingerprint import fingerprint
+from tasks.spaces import Box, Discrete, Space
+
+Helper = TypeVar("Helper")
+
+# These only watch, so planlab's own copies go without them.
+WATCHERS = (
+    wrappers.OrderEnforcing, wrappers.PassiveEnvChecker, wrappers.RecordEpisodeStatistics,
+    wrappers.RecordVideo, wrappers.HumanRendering, wrappers.RenderCollection,
+)  # fmt: skip
+STEP_FOR_STEP = [
+    kind.step
+    for kind in (gymnasium.ObservationWrapper, gymnasium.RewardWrapper, gymnasium.ActionWrapper)
+]
+NOT_STATE = {
+    "env", "spec", "_cached_spec", "_saved_kwargs", "metadata", "_metadata", "render_mode",
+    "_np_random_seed", "_ezpickle_args", "_ezpickle_kwargs",
+}  # fmt: skip
+
+
+def peel(env: Any) -> tuple[list[Any], list[Any]]:
+    """The layers that matter, outermost first, and those that planlab can do without.
+
+    The harness counts steps itself, so a time limit matters only inside a wrapper with a `step`
+    of its own, which may repeat actions or pay for the last one.
+    """
+    layers: list[Any] = []
+    spare: list[Any] = []
+    while isinstance(env, gymnasium.Wrapper):
+        plain = all(type(layer).step in STEP_FOR_STEP for layer in layers)
+        needless = type(env) in WATCHERS or (plain and type(env) is wrappers.TimeLimit)
+        (spare if needless else layers).append(env)
+        env = env.env
+    return [*layers, env], spare
+
+
+def state_of(layer: Any) -> dict[str, Any]:
+    return {name: value for name, value in vars(layer).items() if name not in NOT_STATE}
+
+
+def is_for_display(value: Any) -> bool:
+    kind = type(value)
+    return kind.__module__.startswith("pygame") or kind.__name__ == "MujocoRenderer"
+
+
+def is_mujoco(value: Any, name: str) -> bool:
+    return type(value).__name__ == name and type(value).__module__.startswith("mujoco")
+
+
+def by_attributes(value: Any) -> Any:
+    """A `__reduce__` that goes round the object's own idea of pickling."""
+    return object.__new__, (type(value),), vars(value), None, None, _fill
+
+
+def _fill(value: Any, attributes: dict[str, Any]) -> None:
+    vars(value).update(attributes)
+
+
+def itself(value: Any) -> Any:
+    return value
+
+
+class _Freezer(cloudpickle.Pickler):
+    spare: list[Any]
+
+    def reducer_override(self, value: Any) -> Any:
+        if is_for_display(value):
+            return itself, (None,)
+        if is_mujoco(value, "MjData"):  # its own pickle would bring a second model
+            return type(value), (value.model,)
+        if any(value is layer for layer in self.spare):
+            return itself, (value.env,)
+        if isinstance(value, gymnasium.Env | EzPickle):
+            return by_attributes(value)
+        return super().reducer_override(value)
+
+
+@dataclass(repr=False)
+class Recipe:
+    """Equal in every process for the same environment, which the bytes of a pickle are not."""
+
+    family: str
+    label: str
+    digest: str
+
+    def __init__(self, env: Any, name: str | None = None) -> None:
+        layers, spare = peel(env)
+        self.family, self.label = (name, name) if name else _names(layers)
+        self.action_space = env.action_space
+        self.actions = _space(env.action_space, self.label)
+        file = io.BytesIO()
+        freezer = _Freezer(file)
+        freezer.spare = spare
+        try:
+            freezer.dump(env)
+            self.frozen = file.getvalue()
+            copy = self.make()
+        except Exception as error:
+            raise InputError(
+                f"{self.label} cannot be copied, so there is nothing to plan on "
+                f"({explain(error)}); keep its state in attributes that pickle"
+            ) from error
+        copy.reset(seed=0)  # so that it does not matter what the original has been through
+        parts = [(type(layer), state_of(layer)) for layer in peel(copy)[0]]
+        physics = [pickle.dumps(v) for v in parts[-1][1].values() if is_mujoco(v, "MjModel")]
+        self.digest = fingerprint((parts, physics, self.actions))
+
+    def make(self) -> Any:
+        return _thaw(self.frozen)
+
+    def kept(self, helper: Callable[[Any], Helper]) -> Helper:
+        """`helper(env)` for a new environment, made once for each thread."""
+        return _kept(self.frozen, helper, threading.get_ident())
+
+    def action(self, u: Any) -> Any:
+        """A planner's row of floats as a member of the environment's action space."""
+        space = self.action_space
+        if isinstance(space, spaces.Discrete):
+            return int(u[0]) + int(space.start)
+        if isinstance(space, spaces.Box):
+            u = u if np.issubdtype(space.dtype, np.floating) else np.rint(u)
+        else:
+            u = np.unravel_index(int(u[0]), _choices(space)) + np.ravel(getattr(space, "start", 0))
+        return np.array(u, dtype=space.dtype).reshape(space.shape)
+
+    def __repr__(self) -> str:
+        return self.label
+
+
+def _thaw(frozen: bytes) -> Any:
+    env = pickle.loads(frozen)
+    env.unwrapped.render_mode = None
+    return env
+
+
+@lru_cache(maxsize=16)
+def _kept(frozen: bytes, helper: Callable[[Any], Any], thread: int) -> Any:
+    return helper(_thaw(frozen))
+
+
+def _names(layers: list[Any]) -> tuple[str, str]:
+    """The family, and a label that adds the constructor's arguments and the wrappers."""
+    spec = layers[-1].spec
+    family = f"gym:{spec.id if spec else type(layers[-1]).__name__}"
+    usual = getattr(gymnasium.registry.get(spec and spec.id), "kwargs", {}) | {"render_mode": None}
+    given = (spec.kwargs if spec else {}) | {"render_mode": None}
+    changed = [f"{k}={v!r}" for k, v in given.items() if repr(v) != repr(usual.get(k, ...))]
+    wrapped = "".join(f"+{type(layer).__name__}" for layer in reversed(layers[:-1]))
+    return family, family + (f"({', '.join(changed)})" if changed else "") + wrapped
+
+
+def _choices(space: Any) -> list[int]:
+    return np.broadcast_to(getattr(space, "nvec", 2), space.shape).ravel().tolist()
+
+
+def _space(space: Any, label: str) -> Space:
+    if isinstance(space, spaces.Discrete):
+        return Discrete(int(space.n))
+    if isinstance(space, spaces.MultiDiscrete | spaces.MultiBinary):
+        return Discrete(math.prod(_choices(space)))  # one action for each combination
+    if isinstance(space, spaces.Box):
+        low, high = space.low.ravel(), space.high.ravel()
+        return Box(low, high, scale=np.where(np.isfinite(low) & np.isfinite(high), np.nan, 1.0))
+    raise InputError(
+        f"{label} takes actions from {space}; wrap it so that they are a Box, Discrete, "
+        "MultiDiscrete or MultiBinary"
+    )

@@ -1,0 +1,102 @@
+"""MuJoCo's rollouts as the known model."""
+
+import pickle
+
+import cloudpickle
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_limits
+
+from compare import run_episode
+from models import Known
+from planners import ILQR, LQR, Problem, Random, Shooting
+from tasks.fingerprint import fingerprint
+from tasks.gym import gym_task
+
+gymnasium = pytest.importorskip("gymnasium")
+mujoco = pytest.importorskip("mujoco")
+physics = pytest.importorskip("tasks.gym.physics")
+
+
+@pytest.fixture(autouse=True)
+def _away_from_the_checkout(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # MuJoCo logs its warnings to a file
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "error"),
+    [
+        ("InvertedPendulum-v5", {}, 0),
+        ("InvertedDoublePendulum-v5", {"healthy_reward": 3.0}, 1e-3),
+        ("Reacher-v5", {"reward_control_weight": 0.5}, 3e-3),
+        ("Swimmer-v5", {"frame_skip": 2}, 1e-9),
+        ("Hopper-v5", {"healthy_angle_range": (-0.1, 0.1)}, 1e-9),
+        ("Hopper-v5", {"terminate_when_unhealthy": False}, 1e-6),
+        ("HalfCheetah-v5", {"ctrl_cost_weight": 0.3}, 1e-4),
+    ],
+)
+def test_a_rollout_is_what_the_environment_does(name, arguments, error):
+    task, env = gym_task(name, **arguments), gymnasium.make(name, **arguments)
+    problem = Problem(task, horizon=30)
+    candidates = problem.sample_actions(np.random.default_rng(0), 6)
+    returns, steps = np.zeros(6), 0
+    for i, actions in enumerate(candidates):
+        env.reset(seed=1)
+        for u in actions:
+            _, reward, terminated, _, _ = env.step(u)
+            returns[i], steps = returns[i] + reward, steps + 1
+            if terminated:
+                break
+    assert not Known().bind(task).slow_because
+    assert problem.returns(task.world().reset(1), candidates) == pytest.approx(returns, abs=error)
+    assert problem.meter.transitions == steps
+
+
+def test_jacobians_agree_with_mujocos_own():
+    task, env = gym_task("HalfCheetah-v5", frame_skip=1), gymnasium.make("HalfCheetah-v5").unwrapped
+    env.reset(seed=0)
+    env.data.ctrl[:] = u = np.full(6, 0.3)
+    A, B = np.empty((18, 18)), np.empty((18, 6))
+    mujoco.mjd_transitionFD(env.model, env.data, 1e-6, True, A, B, None, None)
+    ours = Known().bind(task).linearise(env.state_vector()[None], u[None])[..., 0]
+    assert ours == pytest.approx(np.hstack([A, B]), abs=1e-4)
+
+
+@pytest.mark.parametrize(("planner", "budget"), [(ILQR(restarts=0), 800), (LQR(), 20)])
+def test_derivative_planners_balance_the_double_pendulum(planner, budget):
+    episode = run_episode(
+        gym_task("InvertedDoublePendulum-v5", steps=30), planner, budget, horizon=30, hold=10
+    )
+    assert episode.total_reward > 9.3 * 30
+
+
+def test_a_sweeps_limit_on_threads_holds_and_changes_no_number():
+    task = gym_task("Hopper-v5", steps=4)
+    free = run_episode(task, Shooting(samples=16))
+    with threadpool_limits(1):
+        assert physics.threads() == 1
+        assert np.array_equal(run_episode(task, Shooting(samples=16)).states, free.states)
+
+
+def test_a_state_that_breaks_the_physics_gives_nan():
+    x = np.zeros((2, 4))
+    x[1, 2] = 1e12
+    x_next = Known().bind(gym_task("InvertedPendulum-v5")).step(x, np.zeros((2, 1))).x_next
+    assert np.isnan(x_next).tolist() == [[False] * 4, [True] * 4]
+
+
+def test_an_edited_model_travels_with_its_edit():
+    env = gymnasium.make("Hopper-v5")
+    usual = fingerprint(gym_task(env))
+    env.reset(seed=3)
+    assert fingerprint(gym_task(env)) == usual
+    env.unwrapped.model.opt.gravity[2] = -1.0
+    task = pickle.loads(cloudpickle.dumps(gym_task(env)))
+    assert fingerprint(task) != usual
+    assert np.array_equal(run_episode(task, Random()).states, run_episode(env, Random()).states)
+
+
+def test_copies_keep_the_state_that_deepcopy_loses():
+    episode = run_episode(gym_task("Ant-v5", steps=6), Shooting(samples=2), hold=3, horizon=3,
+                          keep_plans=True)  # fmt: skip
+    assert episode.plans[1].predicted_return == pytest.approx(episode.rewards[3:].sum(), abs=1e-12)
