@@ -1,18 +1,19 @@
 """The window's picture as an animated GIF, which needs no display."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from PIL import Image
+from PIL import Image, ImageColor
 
 from compare.files import write_whole
 from compare.harness import Episode
 from compare.view.moment import Moment
+from compare.view.pad import PAPER
 from compare.view.picture import HEIGHT, WIDTH, Sheet, paint
 from compare.view.thought import stages
 from tasks import InputError
@@ -49,15 +50,21 @@ def storyboard(episode: Episode) -> Iterator[tuple[Moment, int]]:
     yield moment_of(episode, episode.steps), END_MS
 
 
+def _palette(samples: Sequence[Moment]) -> Image.Image:
+    """One for all frames, so that nothing flickers and what stays still is stored once."""
+    montage = Image.fromarray(np.vstack([np.asarray(picture(moment)) for moment in samples]))
+    palette = montage.quantize(62, Image.Quantize.MAXCOVERAGE)
+    colours = np.reshape(palette.getpalette() or [], (-1, 3))
+    inks = colours[colours.min(axis=1) < 235].ravel().tolist()  # the two backgrounds are exact
+    palette.putpalette([*ImageColor.getrgb("white"), *ImageColor.getrgb(PAPER), *inks])
+    return palette
+
+
 def save_gif(episode: Episode, path: str | Path) -> None:
     if not episode.plans:
         raise InputError("this episode kept no plans to draw; run it with trace=True")
     moments, durations = zip(*storyboard(episode), strict=True)
-    # One palette for all frames: nothing flickers, and what stays still is stored once.
-    samples = [np.asarray(picture(moment)) for moment in moments[:: len(moments) // 5 + 1]]
-    palette = Image.fromarray(np.vstack(samples)).quantize(
-        255, Image.Quantize.MAXCOVERAGE, kmeans=500
-    )
+    palette = _palette(moments[:: len(moments) // 5 + 1])
     frames = [picture(m).quantize(palette=palette, dither=Image.Dither.NONE) for m in moments]
     content = io.BytesIO()
     frames[0].save(

@@ -17,7 +17,7 @@ class Belief(NamedTuple):
 
 
 def kind_of(model: Model) -> str:
-    if isinstance(model, Known):
+    if type(model) is Known:
         return "wrong" if model.believed else "known"
     return "learned"
 
@@ -47,7 +47,9 @@ def beliefs(task: Task, given: Model, noise: float) -> dict[str, Belief]:
     for kind in (kind for kind in KINDS if kind not in found):
         try:
             model = makers[kind](task)
-            found[kind] = Belief(model.label, ready(model, task, noise=noise).bind(task))
+            matrices = kind == "wrong" and isinstance(task, Linear)  # which make a poor label
+            label = f"known, with {ERROR} times B" if matrices else model.label
+            found[kind] = Belief(label, ready(model, task, noise=noise).bind(task))
         except Exception as error:  # a user's task may fail in any way
             found[kind] = Belief(f"{task.label} has no {kind} model: {explain(error)}", None)
     return found

@@ -7,7 +7,7 @@ import numpy as np
 
 from compare.view.moment import Moment
 from compare.view.pad import CIRCLE, GREY, INK, PALE, Pad, Rect, number, pairs, round_range
-from compare.view.thought import ELITE, Thought
+from compare.view.thought import Thought
 from models.rollouts import Trajectory
 from planners.distributions import Diagonal, Full
 from planners.sampler import Generation
@@ -131,7 +131,7 @@ def sample_chart(sheet: Pad, rect: Rect, moment: Moment, generations: list[Gener
     pad.lines(pairs([[low[0]], [high[0]]], pad.y), PALE, 1)
     points = first_two(last)
     pad.dots(points[:300], moment.colour, 3.2, 0.6)
-    pad.dots(points[last.elites[:300]], ELITE, 4.8)
+    pad.dots(points[last.elites[:300]], moment.accent, 4.8)
     if moment.plan and len(moment.plan.trace) > 1:  # one round fits nothing
         for i, generation in list(enumerate(generations, 1))[-12:]:
             width, alpha = (
@@ -163,7 +163,8 @@ def search_charts(sheet: Pad, rect: Rect, moment: Moment, thought: Thought) -> N
     action_chart(sheet, rect.part(0, 0, 0.55, 1), moment, thought)
     beside = rect.part(0.55, 0, 0.45, 1)
     continuous = moment.plan and not moment.plan.problem.discrete
-    if isinstance(latest, Generation) and continuous and latest.candidates[0].size > 1:
-        generations = [frame for frame in thought.frames if isinstance(frame, Generation)]
+    generations = [frame for frame in thought.frames if isinstance(frame, Generation)]
+    sampled = len(generations) == len(thought.frames) or not thought.finished
+    if isinstance(latest, Generation) and sampled and continuous and latest.candidates[0].size > 1:
         return sample_chart(sheet, beside, moment, generations)
     return return_chart(sheet, beside, moment, thought)

@@ -11,7 +11,7 @@ from compare.harness import DEFAULT_BUDGET
 from compare.style import colour
 from compare.view.beliefs import KINDS
 from compare.view.lettering import outline
-from compare.view.pad import ALERT, GREY, INK, PALE, PAPER, Pad, Rect
+from compare.view.pad import ALERT, GREY, INK, PALE, PAPER, Pad, Rect, readable
 from compare.view.picture import WIDTH
 from compare.view.session import Session
 from planners import PLANNERS, Planner
@@ -24,7 +24,7 @@ KEYS = {
 }  # fmt: skip
 SPARE_KEYS = string.digits[4:] + "bjktwxyz"
 HELP = (
-    "space pause    ← → iterations    enter one step    drag to push    backspace again    "
+    "space pause    ← → ↓ iterations    enter one step    drag to push    backspace again    "
     "n next seed    v versus    tab side    f full screen    q quit"
 )
 NOTCHES: dict[str, list[Any]] = {
@@ -62,6 +62,7 @@ class Controls:
     def __init__(self, session: Session) -> None:
         self.session, task = session, session.task
         self.planners = planner_keys([run.planner for run in session.runs])
+        self.names = [planner.label for planner in self.planners.values()]
         self.sliders = []
         for i, (name, notches) in enumerate(NOTCHES.items()):
             fitting = [n for n in notches if name != "horizon" or n <= task.steps]
@@ -76,21 +77,16 @@ class Controls:
 
     def buttons(self) -> Iterator[Button]:
         session = self.session
-        names = [planner.label[:24] for planner in self.planners.values()]
-        widths = np.array([outline(name)[1] + 2.6 for name in names])
+        names, in_use = self.names, session.runs[session.side].planner.label
+        widths = np.array([min(outline(name)[1], 11) + 2.6 for name in names])
         edges = 14 + (WIDTH - 24) * np.append(0, widths.cumsum()) / max(widths.sum(), 70)
         for i, (key, planner) in enumerate(self.planners.items()):
             rect = Rect(edges[i], 84, edges[i + 1] - edges[i] - 4, 28)
-            lit = colour(planner.label) if planner is self.in_use else ""
+            lit = readable(colour(in_use)) if names[i] == in_use else ""
             yield Button(key, names[i], rect, partial(session.swap_planner, planner), lit)
         for i, kind in enumerate(KINDS):
             rect, lit = Rect(14 + 100 * i, 36, 96, 28), INK if kind == session.kind else ""
             yield Button(str(i + 1), kind, rect, partial(session.swap_model, kind), lit)
-
-    @property
-    def in_use(self) -> Planner:
-        chosen = self.session.runs[self.session.side].planner
-        return next(planner for planner in self.planners.values() if planner == chosen)
 
     def slide(self, slider: Slider, point: Any) -> None:
         share = np.clip(slider.rect.inset(8, 0, 8, 0).shares(point)[0], 0, 1)

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from compare.style import colour
+from compare.view.pad import ORANGE, readable
 from models import Dynamics
 from models.kernels.block import MEAN
 from planners import Plan, Planner
@@ -39,7 +40,12 @@ class Moment:
 
     @cached_property
     def colour(self) -> str:
-        return colour(self.planner.label)
+        return readable(colour(self.planner.label))
+
+    @cached_property
+    def accent(self) -> str:
+        """For the elites: orange, unless that is the planner's own colour."""
+        return colour("cem") if colour(self.planner.label) == colour("shooting") else ORANGE
 
     def ahead(self, start: int, length: int) -> Array:
         """Steps from `start` on, as steps from now."""
@@ -49,9 +55,10 @@ class Moment:
     def old_plans(self) -> list[tuple[int, Array]]:
         """A few recent plans, each cut off at the present: what the model said would happen."""
         every = max(1, self.horizon // 2)
+        firsts = {start // every: (start, states) for start, states in reversed(self.earlier)}
         return [
             (start, states[: self.t - start + 1])
-            for start, states in self.earlier[::every]
+            for start, states in firsts.values()
             if self.t - self.horizon <= start < self.t
         ]
 

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from matplotlib.colors import to_rgba
+from matplotlib.colors import to_hex, to_rgb, to_rgba
 from matplotlib.path import Path
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import Affine2D, Bbox
@@ -19,7 +19,7 @@ from compare.view.lettering import outline
 from tasks.settings import Array
 
 INK, GREY, PALE, PAPER = "#222222", "#6f6f6f", "#d4d4d4", "#f6f6f4"
-ALERT = "#B3261E"
+ALERT, ORANGE = "#B3261E", "#F0A500"
 FAR = 1e4  # pixels; a path that has blown up is cut off here
 ROUND_NUMBERS = MaxNLocator(3, steps=[1, 2, 5, 10])
 
@@ -53,7 +53,7 @@ def round_range(*values: ArrayLike) -> Range:
     flat = np.concatenate([np.ravel(part) for part in values])
     finite = flat[np.abs(flat) < 1e100] if np.any(np.abs(flat) < 1e100) else np.zeros(1)
     low, high = finite.min(), finite.max()
-    slack = 0.0 if high - low > 1e-9 * (1 + abs(high)) else 0.05 * (1 + abs(high))
+    slack = max(0.0, 1e-3 * max(abs(low), abs(high), 1.0) - (high - low)) / 2
     ticks = ROUND_NUMBERS.tick_values(low - slack, high + slack)
     return float(ticks[0]), float(ticks[-1])
 
@@ -61,6 +61,12 @@ def round_range(*values: ArrayLike) -> Range:
 def number(value: float, digits: int = 3) -> str:
     text = f"{value:,.0f}" if 10**digits / 2 <= abs(value) < 1e7 else f"{value + 0.0:.{digits}g}"
     return text.replace("-", "\N{MINUS SIGN}")
+
+
+def readable(colour: str) -> str:
+    """Darkened, if it is too light for thin lines and text on a projector."""
+    rgb = np.array(to_rgb(colour))
+    return to_hex(rgb * 0.6 / max(rgb @ (0.3, 0.59, 0.11), 0.6))
 
 
 @dataclass(frozen=True)
@@ -168,8 +174,11 @@ class Pad:
         pad.text((x[0], pad.y[1]), title, 16, shift=(-36, 16), most=rect.width - 22)
         levels = [*y, 0.0] if 0.2 < -y[0] / (y[1] - y[0]) < 0.8 else y
         pad.lines([[(x[0], level), (x[1], level)] for level in levels], PALE, 1)
+        digits = next(
+            (n for n in (3, 4, 5) if all(float(f"{v:.{n}g}") == round(v, 9) for v in y)), 3
+        )
         for level in levels:
-            pad.text((x[0], level), number(level), 14, GREY, 1, shift=(-6, 0), most=50)
+            pad.text((x[0], level), number(level, digits), 14, GREY, 1, shift=(-6, 0), most=50)
         for at, mark in marks.items():
             pad.text((at, pad.y[0]), mark, 14, GREY, 0.5, shift=(0, -10))
         return pad

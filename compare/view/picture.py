@@ -11,10 +11,10 @@ from compare.view import charts, trees
 from compare.view.charts import Strand
 from compare.view.lettering import outline
 from compare.view.moment import Moment
-from compare.view.pad import ALERT, GREY, INK, PAPER, Pad, Rect, number
+from compare.view.pad import ALERT, GREY, INK, ORANGE, PAPER, Pad, Rect, number
 from compare.view.scene import Scene
 from compare.view.scenes import scene_for
-from compare.view.thought import ELITE, Thought, think
+from compare.view.thought import Thought, think
 
 WIDTH, HEIGHT = 1280, 600
 HEADER, FOOTER = 62, 28
@@ -78,7 +78,7 @@ def _scene(pad: Pad, scene: Scene, moment: Moment, thought: Thought, lines: list
         states, depths, lit = trees.tree_paths(thought.root, moment.task.size)
         points = scene.place(states, (depths + plan.start - moment.t) / moment.horizon)
         pad.lines(points, moment.colour, 1.3, 0.7)
-        pad.lines(points[lit], ELITE, 4)
+        pad.lines(points[lit], ORANGE, 4)
     for _, steps, states, *look in lines:
         shown = steps >= (-moment.horizon if scene.shows_time else -np.inf)
         pad.lines(scene.place(states[..., shown, :], steps[shown] / moment.horizon), *look)  # type: ignore[arg-type]

@@ -62,13 +62,13 @@ class Run:
         if not self.plan:
             return
         try:
+            self.earlier.append((self.plan.start, self.plan.states))
             x, reward, self.over = self.world.step(self.u)
             if not (np.isfinite(x).all() and np.isfinite(reward)):
                 raise PlanningError("the state or the reward is no longer finite")
         except Exception as error:  # as may a user's task, once it is pushed far enough
             self.plan, self.over, self.trouble = None, True, explain(error)
             return
-        self.earlier.append((self.plan.start, self.plan.states))
         self.states.append(x)
         self.actions.append(self.u)
         self.total_reward += reward

@@ -17,7 +17,6 @@ from planners.tree import Tree
 from tasks.settings import Array
 
 MOST_LINES = 30  # in one bundle
-ELITE = "#F0A500"
 
 
 class Bundle(NamedTuple):
@@ -66,11 +65,11 @@ def think(moment: Moment) -> Thought:
     latest = thought.frames[-1] if thought.frames else None
     exploration = getattr(moment.planner, "exploration", 0.0)
 
-    if isinstance(latest, Generation):
-        _sampling(thought, moment, plan)
-    elif isinstance(latest, Trajectory):
-        _improving(thought, moment, plan)
-    elif isinstance(latest, Tree) and stop and stop[1]:
+    # A finished search of both kinds shows both.
+    for kind, read in (Generation, _sampling), (Trajectory, _improving):
+        if any(isinstance(frame, kind) for frame in ([latest] if stop else thought.frames)):
+            read(thought, moment, plan)
+    if isinstance(latest, Tree) and stop and stop[1]:
         before = thought.frames[-2] if stop[0] else None
         thought.root, words = branches.read_phase(before, latest, stop[1], exploration)
         thought.caption = f"Simulation {branches.simulations(latest)}, {stop[1]}: {words}"
@@ -92,6 +91,7 @@ def _sampling(thought: Thought, moment: Moment, plan: Plan) -> None:
     generations = [frame for frame in thought.frames if isinstance(frame, Generation)]
     first, last = generations[0], generations[-1]
     elites = last.elites[np.argsort(-last.returns[last.elites])]
+    chosen = "elites" if len(elites) > 1 else "best"
     groups = [
         (
             "first samples",
@@ -101,7 +101,7 @@ def _sampling(thought: Thought, moment: Moment, plan: Plan) -> None:
             0.45,
         ),
         ("samples", last.candidates[:MOST_LINES], moment.colour, 1.4, 0.55),
-        ("elites" if len(elites) > 1 else "best", last.candidates[elites[:8]], ELITE, 2, 0.9),
+        (chosen, last.candidates[elites[:8]], moment.accent, 2, 0.9),
     ]
     if thought.finished and moment.dynamics.stochastic:  # leave room for the fan
         groups = groups[1:]
@@ -109,9 +109,9 @@ def _sampling(thought: Thought, moment: Moment, plan: Plan) -> None:
     knots = np.concatenate([group[1] for group in groups])
     actions = resample(plan.problem, knots, plan.problem.horizon)
     states, at = moment.paths(actions), 0
-    for name, chosen, *look in groups:
-        rows, at = slice(at, at + len(chosen)), at + len(chosen)
-        if len(chosen):
+    for name, members, *look in groups:
+        rows, at = slice(at, at + len(members)), at + len(members)
+        if len(members):
             thought.bundles.append(Bundle(name, states[rows], actions[rows], *look))  # type: ignore[arg-type]
     thought.caption = (
         f"Iteration {len(thought.frames)} of {len(plan.trace)}: {len(last.returns):,} samples, "

@@ -7,8 +7,8 @@ import numpy as np
 
 from compare.view.branches import Branch
 from compare.view.moment import Moment
-from compare.view.pad import GREY, INK, PALE, Pad, Rect, box, number, pairs
-from compare.view.thought import ELITE, Thought
+from compare.view.pad import GREY, INK, ORANGE, PALE, Pad, Rect, box, number, pairs
+from compare.view.thought import Thought
 from tasks.settings import Array
 
 CARD = np.array([142.0, 38.0])  # the label on an action
@@ -79,7 +79,7 @@ def tree_chart(sheet: Pad, rect: Rect, moment: Moment, thought: Thought) -> None
         return pairs(np.c_[start, bend, end], np.c_[above, np.where(depth % 2, y, above), y])
 
     pad.lines(edges(shown), moment.colour, 1.3, 0.7)
-    pad.lines(edges([seat for seat in shown if seat.branch.lit]), ELITE, 4.5)
+    pad.lines(edges([seat for seat in shown if seat.branch.lit]), ORANGE, 4.5)
     for radius, near in (4.5, True), (2.2, False):
         states = [s for s in shown if not s.depth % 2 and (s.room > 14) == near]
         pad.dots([(x[s.depth], s.y) for s in states], moment.colour, radius)
@@ -90,7 +90,7 @@ def tree_chart(sheet: Pad, rect: Rect, moment: Moment, thought: Thought) -> None
     for seat in cards:
         action = seat.branch.label[: moment.task.actions.size]
         chosen = seat.depth == 1 and played is not None and np.array_equal(action, played)
-        edge = ELITE if seat.branch.lit else INK if chosen else PALE
+        edge = ORANGE if seat.branch.lit else INK if chosen else PALE
         _card(pad, np.array([x[seat.depth], seat.y]), seat.branch, action, edge, chosen)
 
 
@@ -99,7 +99,7 @@ def _card(pad: Pad, at: Array, branch: Branch, action: Array, edge: str, chosen:
     pad.shape(at + box(*-half, *half), "#fff3d6" if branch.lit else "white", edge=edge)
     tried = branch.visits > 0
     for text, side, line, colour, most in (
-        (f"Q {number(branch.q)}" if tried else "Q ?", 0, 1, INK, 82),
+        (f"Q {number(branch.q, 4)}" if tried else "Q ?", 0, 1, INK, 84),
         (f"N {branch.visits:.0f}", 1, 1, INK, 46),
         (f"bonus {number(branch.bonus, 2)}" if tried else "untried", 0, -1, INK, 80),
         (f"u {number(round(action[0], 1), 2)}" if len(action) == 1 else "", 1, -1, GREY, 48),
@@ -110,8 +110,8 @@ def _card(pad: Pad, at: Array, branch: Branch, action: Array, edge: str, chosen:
 
 def _playout(pad: Pad, x: float, y: float, value: float) -> None:
     along = np.arange(x, pad.x[1] - 8, 1.5)
-    pad.lines(pairs(along, y + 4 * np.sin((along - x) / 3)), ELITE, 2.5)
-    pad.dots((x, y), ELITE, 6)
+    pad.lines(pairs(along, y + 4 * np.sin((along - x) / 3)), ORANGE, 2.5)
+    pad.dots((x, y), ORANGE, 6)
     pad.text((pad.x[1] - 8, y + 17), number(value), 16, INK, 1, bold=True)
 
 

@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import product
 from typing import Any
 
 import matplotlib as mpl
@@ -18,10 +19,10 @@ from compare.view.pad import ALERT, PALE, Pad, Rect, round_range
 from compare.view.picture import HEIGHT, WIDTH, Sheet, layout, paint
 from compare.view.scenes import scene_for
 from compare.view.session import Run, Session
-from compare.view.thought import think
 from models import Model
 from planners import CEM, ILQR, Planner
 from tasks import InputError, Task
+from tasks.errors import explain
 from tasks.settings import Array, Whole, require
 
 FRAME = 0.04  # seconds
@@ -54,7 +55,10 @@ class Window:
     def paint(self, sheet: Pad) -> None:
         session, sides = self.session, self.sides()
         for run, rect in zip(session.runs, sides, strict=True):
-            paint(sheet, rect, run.moment(session.stage))
+            try:
+                paint(sheet, rect, run.moment(session.stage))
+            except Exception as error:  # forecasts run a user's plan and model
+                run.plan, run.trouble, self.changed = None, explain(error), True
         self.controls.paint(sheet)
         if len(sides) > 1:
             sheet.lines([(WIDTH / 2, STRIP.height), (WIDTH / 2, sheet.y[1])], PALE, 1.5)
@@ -80,6 +84,7 @@ class Window:
             " ": session.toggle_pause,
             "right": partial(session.step_through, 1),
             "left": partial(session.step_through, -1),
+            "down": lambda: setattr(session, "stage", None),
             "enter": self.one_step,
             "backspace": session.restart,
             "n": session.next_seed,
@@ -151,12 +156,12 @@ class Window:
 
 def warm_up(session: Session, planners: Sequence[Planner]) -> None:
     """Try every planner on every model, so that no swap has to wait for the compiler."""
-    for belief in session.beliefs.values():
-        for planner in planners if belief.dynamics else ():
-            assert belief.dynamics
-            run = Run(planner, belief.dynamics, session.conditions, session.seed)
-            run.advance()
-            think(run.moment())
+    models = [belief.dynamics for belief in session.beliefs.values() if belief.dynamics]
+    for dynamics, planner in product(models, planners):
+        run = Run(planner, dynamics, session.conditions, session.seed)
+        if run.trouble:  # the sliders may yet make room for it
+            run.hand_to(planner, dynamics, Conditions(budget=10_000, horizon=2))
+        run.advance()
 
 
 def open_session(
@@ -201,7 +206,7 @@ def explore(
     warm_up(session, list(Controls(session).planners.values()))
     with mpl.rc_context({"toolbar": "none"}):
         size = WIDTH / 100, (HEIGHT + STRIP.height) / 100
-        figure = plt.figure("planlab explore", size, dpi=100, facecolor="white")
+        figure = plt.figure("planlab explore", size, dpi=90, facecolor="white")
     manager: Any = figure.canvas.manager
     figure.canvas.mpl_disconnect(manager.key_press_handler_id)  # Matplotlib's own keys
     window = Window(session, figure)
