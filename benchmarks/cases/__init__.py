@@ -1,0 +1,1 @@
+"""Each benchmark sets one problem for both sides, and yields rows of the table."""
