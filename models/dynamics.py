@@ -1,5 +1,6 @@
 """`Dynamics`: a model bound to a task, ready to step, roll out and linearise."""
 
+from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,15 @@ from models.kernels.jit import compiled
 from models.rollouts import Trajectory
 from tasks import Task
 from tasks.settings import Array
+from tasks.threads import in_parallel, threads
+
+# Seconds of rollouts that repay waking other threads. The numbers are the same either way.
+WORTH_SHARING = 250e-6
+_ONLY_THE_MEAN = np.array([MEAN])
+
+# Once it has freed a block this large, glibc keeps smaller ones for reuse. Otherwise each large
+# population would be mapped afresh, and its page faults cost more than rolling it out.
+np.empty(2**24, np.uint8)
 
 
 class Transitions(NamedTuple):
@@ -54,6 +64,7 @@ class Dynamics:
     keeps_states = False  # whether a task with finitely many states still has that few
     no_derivatives = ""  # why there are no Jacobians, if there are none
     no_lone_particles = ""  # why a particle cannot be stepped by itself, if it cannot
+    _pace = 0.0  # seconds for one step of one particle, in the last rollout
 
     def __init__(
         self, task: Task, kernel: Kernel, noise_size: int = 0, particles: int = 1, width: int = 0
@@ -108,7 +119,7 @@ class Dynamics:
     def draw(self, rng: np.random.Generator, horizon: int) -> tuple[Array, Array]:
         """Particle numbers [P] and their noise [P, H, nw], in mirrored pairs."""
         if not self.stochastic:
-            return np.array([MEAN]), np.empty((1, horizon, 0))
+            return _ONLY_THE_MEAN, np.empty((1, horizon, 0))
         noise = rng.standard_normal((self.particles, horizon, self._window.nw))
         noise[1::2] = -noise[: self.particles - 1 : 2]
         return rng.integers(2**20) + np.arange(self.particles, dtype=float), noise
@@ -117,10 +128,25 @@ class Dynamics:
         self, sim: Simulator, x: Array, t: int, actions: Array, rng: np.random.Generator
     ) -> tuple[Array, int]:
         """The mean return of each sequence in actions [H, nu, N], and the live particle-steps."""
-        returns = np.zeros(actions.shape[2])
-        block = np.zeros((sim.w + sim.nw, min(self.width, len(returns) | 8)))
         particles, noise = self.draw(rng, len(actions))
-        return returns, rollouts.roll_out(sim, block, x, t, actions, particles, noise, returns)
+        returns = np.zeros((len(particles), actions.shape[2]))
+        work = returns.size * len(actions)
+        shares = self._threads() if work * self._pace > WORTH_SHARING else 1
+
+        def roll_out(share: int) -> int:
+            block = np.zeros((sim.w + sim.nw, min(self.width, actions.shape[2] | 8)))
+            return rollouts.roll_out(
+                sim, block, x, t, actions, particles, noise, returns, share, shares
+            )
+
+        began = perf_counter()
+        steps = roll_out(0) if shares == 1 else sum(in_parallel(roll_out, range(shares)))
+        self._pace = (perf_counter() - began) / max(work, 1)
+        return returns[0] if len(particles) == 1 else returns.mean(axis=0), steps
+
+    def _threads(self) -> int:
+        kernels = [self.kernel, *self._scoring.built.values()]
+        return threads() if all(kernel.compiled for kernel in kernels) else 1
 
     def simulate(
         self,

@@ -43,39 +43,42 @@ def roll_out(
     actions: Array,  # [H, nu, N]
     particles: Array,  # [P]
     noise: Array,  # [P, H, nw], the same for every sequence
-    returns: Array,  # [N], zero on entry
+    returns: Array,  # [P, N], zero on entry
+    share: int,  # of so many equal shares of the work, do this one
+    shares: int,
 ) -> int:
-    """Add up each sequence's mean return over the particles, and count the live steps."""
-    steps = 0
-    for first in range(0, len(returns), block.shape[1]):
-        n = min(block.shape[1], len(returns) - first)
-        for p in range(len(particles)):
-            fill(block[PARTICLE], particles[p], n)
-            fill(block[LIVE], 1.0, n)
-            for j in range(sim.nx):
-                fill(block[X + j], x[j], n)
-            live = n
-            for h in range(len(actions)):
-                fill(block[TIME], start + h, n)
-                for j in range(sim.nu):
-                    copy(block[sim.u + j], actions[h, j, first:], n)
-                for j in range(sim.nw):
-                    fill(block[sim.w + j], noise[p, h, j], n)
-                step(sim, block, n)
-                steps += live
-                live = _advance(sim, block, n, returns[first:], 1 / len(particles))
-                if live == 0:
-                    break
+    """Add up each sequence's return for each particle, and count the live steps."""
+    (P, N), steps = returns.shape, 0
+    batches = -(-N // block.shape[1])
+    size = min((-(-N // batches) + 7) // 8 * 8, block.shape[1])  # even batches, in whole vectors
+    for job in range(share, -(-N // size) * P, shares):
+        first, p = job // P * size, job % P
+        live = n = min(size, N - first)
+        fill(block[PARTICLE], particles[p], n)
+        fill(block[LIVE], 1.0, n)
+        for j in range(sim.nx):
+            fill(block[X + j], x[j], n)
+        for h in range(len(actions)):
+            fill(block[TIME], start + h, n)
+            for j in range(sim.nu):
+                copy(block[sim.u + j], actions[h, j, first:], n)
+            for j in range(sim.nw):
+                fill(block[sim.w + j], noise[p, h, j], n)
+            step(sim, block, n)
+            steps += live
+            live = _advance(sim, block, n, returns[p, first:])
+            if live == 0:
+                break
     return steps
 
 
 @inline
-def _advance(sim: Simulator, block: Array, n: int, returns: Array, weight: float) -> int:
+def _advance(sim: Simulator, block: Array, n: int, returns: Array) -> int:
     """Bank the rewards and move on. A column that has ended stays at its last live state."""
     live, reward, done = block[LIVE], block[REWARD], block[DONE]
     count = 0
     for i in range(n):
-        returns[i] += weight * reward[i] if live[i] else 0.0
+        returns[i] += reward[i] if live[i] else 0.0
         going = (live[i] != 0) & (done[i] == 0)
         live[i] = going
         count += going

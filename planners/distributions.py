@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from planners import noise
+from planners.noise import blend
 from tasks.settings import Array
 from tasks.spaces import Space
 
@@ -21,8 +22,7 @@ class Diagonal(NamedTuple):
         )
 
     def refit(self, samples: Array, elites: Array, inertia: float) -> Self:
-        mean, variance = noise.moments(samples, elites)
-        return type(self)(blend(self.mean, mean, inertia), blend(self.variance, variance, inertia))
+        return type(self)(*noise.moments(samples, elites, self, inertia))
 
 
 class Full(NamedTuple):
@@ -66,7 +66,3 @@ class Categorical(NamedTuple):
         counts = np.zeros_like(self.probabilities)
         np.add.at(counts, (np.arange(len(counts)), samples[elites, :, 0].astype(int)), 1)
         return type(self)(blend(self.probabilities, counts / len(elites), inertia))
-
-
-def blend(old: Array, new: Array, inertia: float) -> Array:
-    return new + inertia * (old - new)

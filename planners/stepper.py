@@ -4,17 +4,19 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
 from models.kernels.block import DONE, PARTICLE, REWARD, TIME, Simulator, X, call, copy, step
 from models.kernels.build import Kernels
 from models.kernels.jit import inline
-from planners.noise import QUANTILES
+from planners.noise import STRIDE, scramble
 from planners.problem import Problem
 from tasks import Discrete, Task
 from tasks.fingerprint import fingerprint
 from tasks.settings import Array
 
 RANDOM, REPEAT, REST, FUNCTION = range(4)  # playout policies
+QUANTILES = ndtri((np.arange(2**16) + 0.5) / 2**16).astype(np.float32)  # of the normal
 
 
 class Stepper(NamedTuple):
@@ -56,7 +58,8 @@ class Stepping:
         self.policy = _policy_kernel(problem, playout) if callable(playout) else (0, 0)
         self.stepper = Stepper(
             sim, block, column[X : sim.u], column[sim.u : sim.next], np.zeros(1, np.int64),
-            int(min(problem.remaining, 2**40)) // problem.particle_cost, rng.bit_generator.random_raw(1), QUANTILES,
+            int(min(problem.remaining, 2**40)) // problem.particle_cost,
+            rng.bit_generator.random_raw(1), QUANTILES,
             np.array([space.search_low, top, space.low, space.high, space.rest, spacing]),
             levels,
             FUNCTION if callable(playout) else ("random", "repeat", "rest").index(playout),
@@ -95,10 +98,8 @@ _policies: dict[Any, Any] = {}
 @inline
 def uniform(s: Stepper) -> float:
     """In [0, 1)."""
-    z = s.seed[0] = s.seed[0] + np.uint64(0x9E3779B97F4A7C15)
-    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return np.int64(z >> np.uint64(11)) * 2.0**-53
+    s.seed[0] += STRIDE
+    return np.int64(scramble(s.seed[0]) >> np.uint64(11)) * 2.0**-53
 
 
 @inline

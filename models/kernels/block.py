@@ -32,6 +32,7 @@ class Kernel(NamedTuple):
     data: int = 0
     owner: Any = None
     slow_because: str = ""
+    compiled: bool = False  # so that several threads may call it at once
 
 
 class Simulator(NamedTuple):

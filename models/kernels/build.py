@@ -89,7 +89,9 @@ class Kernels:
             if isinstance(result := _compiled[key], str):
                 self.built[name] = self._interpreted(name)._replace(slow_because=result)
             else:
-                self.built[name] = Kernel(result.address, self.data.ctypes.data, self)
+                self.built[name] = Kernel(
+                    result.address, self.data.ctypes.data, self, compiled=True
+                )
         return self.built[name]
 
     def _interpreted(self, name: str) -> Kernel:

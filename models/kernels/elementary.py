@@ -39,10 +39,11 @@ def polynomial(coefficients: Sequence[float]) -> Any:
 
 
 # Taylor series in half turns, and in units of ln 2, each cut below double precision.
-_sine = polynomial(
-    [(-1) ** k * math.pi ** (2 * k + 1) / math.factorial(2 * k + 1) for k in range(10)]
-)
-_cosine = polynomial([(-1) ** k * math.pi ** (2 * k) / math.factorial(2 * k) for k in range(11)])
+_SINE = [(-1) ** k * math.pi ** (2 * k + 1) / math.factorial(2 * k + 1) for k in range(10)]
+_COSINE = [(-1) ** k * math.pi ** (2 * k) / math.factorial(2 * k) for k in range(11)]
+_sine, _cosine = polynomial(_SINE), polynomial(_COSINE)
+_single_sine, _single_cosine = polynomial(_SINE[:6]), polynomial(_COSINE[:7])
+_twice_atanh = polynomial([2 / (2 * k + 1) for k in range(4)])
 _power_of_two = polynomial([math.log(2) ** k / math.factorial(k) for k in range(13)])
 _single_power_of_two = polynomial([math.log(2) ** k / math.factorial(k) for k in range(7)])
 
@@ -98,3 +99,18 @@ def sigmoid(x: np.float32) -> np.float32:
     return one / (
         one + _single_power_of_two(power - k) * _low_bits_shifted(k + np.float32(127), 23)
     )
+
+
+@exact
+def box_muller(first: np.float32, second: np.float32) -> tuple[np.float32, np.float32]:
+    """Two standard normals, from the random bits of two numbers: a radius and an angle."""
+    single = np.float32
+    high, low = single(first).view(np.uint32), single(second).view(np.int32)
+    uniform = single((single(high) + single(0.5)) * single(2.0**-32)).view(np.int32)
+    k = np.int32(uniform - 0x3F3504F3) >> 23  # uniform = 2^k m, with m within a root 2 of 1
+    m = np.int32(uniform - (k << 23)).view(np.float32)
+    s = (m - single(1)) / (m + single(1))
+    log = single(k) * single(math.log(2)) + s * _twice_atanh(s * s)
+    radius, r = np.sqrt(single(-2) * log), single(low) * single(2.0**-32)
+    either_side = radius if low & 1 else -radius  # r covers half a turn
+    return radius * r * _single_sine(r * r), either_side * _single_cosine(r * r)

@@ -15,7 +15,6 @@ from models.networks.passes import (
     forward,
     offset,
     pull_back,
-    transpose,
 )
 from tasks.settings import Array
 
@@ -92,40 +91,41 @@ def descend(
     sizes, gradient, rows = shape.sizes, state[0], batches.shape[1]
     for update in range(len(batches)):
         _batch_loss(shape, weights, data, batches[update], likelihood, work, gradient)
-        transpose(sizes, weights, work, 1)
-        for layer in range(len(sizes) - 2, -1, -1):
-            inner, columns = sizes[layer], padded(sizes[layer + 1])
-            delta, matrix = work.deltas[(layer + 1) % 2], gradient[offset(sizes, layer) :]
-            product(
-                work.values[layer],
-                1,
-                padded(inner),
-                delta,
-                work.zeros,
-                matrix,
-                (inner, rows, columns),
-            )
-            bias = matrix[inner * columns : (inner + 1) * columns]
-            bias[:] = 0.0
-            for i in range(rows):
-                row = delta[i * columns :]
-                for j in range(columns):
-                    bias[j] += row[j]
+        count = float(updates_before + update + 1)
+        size = rate * math.sqrt(1 - 0.999**count) / (1 - 0.9**count)
+        stop = offset(sizes, len(sizes) - 1)
+        _adam(weights, state, stop, len(weights), size, 1.0)  # the bounds do not decay
+        for layer in range(len(sizes) - 2, -1, -1):  # each is updated while it is in cache
             if layer:
-                pull_back(sizes, work, layer, rows)
-        _adam(weights, state, updates_before + update + 1, rate)
-        shrink = np.float32(1 - rate * decay)
-        for i in range(offset(sizes, len(sizes) - 1)):
-            weights[i] *= shrink
+                pull_back(sizes, weights, work, layer, rows)
+            start = offset(sizes, layer)
+            _layer_gradient(sizes, work, layer, rows, gradient[start:stop])
+            _adam(weights, state, start, stop, size, 1 - rate * decay)
+            stop = start
 
 
 @inline
-def _adam(weights: Array, state: Array, count: int, rate: float) -> None:
-    gradient, mean, square = state[0], state[1], state[2]
-    size = np.float32(rate * math.sqrt(1 - 0.999 ** float(count)) / (1 - 0.9 ** float(count)))
+def _layer_gradient(sizes: Array, work: Work, layer: int, rows: int, gradient: Array) -> None:
+    inner, columns = sizes[layer], padded(sizes[layer + 1])
+    inputs, delta = work.values[layer], work.deltas[(layer + 1) % 2]
+    product(inputs, 1, padded(inner), delta, work.zeros, gradient, (inner, rows, columns))
+    # The bias is a weight on an input that is always 1.
+    product(work.one, 0, 0, delta, work.zeros, gradient[inner * columns :], (1, rows, columns))
+
+
+@called
+def _adam(weights: Array, state: Array, start: int, stop: int, size: float, kept: float) -> None:
+    weights, gradient = weights[start:stop], state[0, start:]
+    mean, square, step, shrink = (
+        state[1, start:],
+        state[2, start:],
+        np.float32(size),
+        np.float32(kept),
+    )
     tiny = np.float32(1e-15)  # keeps the moments clear of the slow subnormal numbers
     for i in range(len(weights)):
-        g = gradient[i] if abs(gradient[i]) > tiny else tiny * (weights[i] != 0)
-        mean[i] += np.float32(0.1) * (g - mean[i])
-        square[i] += np.float32(0.001) * (g * g - square[i])
-        weights[i] -= size * mean[i] / (np.sqrt(square[i]) + np.float32(1e-8))
+        w, g = weights[i], gradient[i]
+        g = g if abs(g) > tiny or w == 0 else tiny
+        m = mean[i] = mean[i] + np.float32(0.1) * (g - mean[i])
+        v = square[i] = square[i] + np.float32(0.001) * (g * g - square[i])
+        weights[i] = shrink * (w - step * m / (np.sqrt(v) + np.float32(1e-8)))

@@ -19,7 +19,6 @@ from models.networks.passes import (
     forward,
     offset,
     pull_back,
-    transpose,
 )
 from tasks import maths
 from tasks.settings import Array
@@ -49,7 +48,7 @@ def net_kernel(net: Net) -> Kernel:
     arrays, numbers = net[:5], net[5:]
     lengths = *net.weights.shape, len(net.sizes), len(net.features), net.target_scale.shape[1]
     header = np.array([*(array.ctypes.data for array in arrays), *lengths, *numbers], np.int64)
-    return Kernel(_compiled_step().address, header.ctypes.data, (header, net))
+    return Kernel(_compiled_step().address, header.ctypes.data, (header, net), compiled=True)
 
 
 @intrinsic
@@ -174,7 +173,6 @@ def add_jacobians(net: Net, z: Array, work: Work, F: Array) -> None:
     """F [nx, n, N] += the Jacobian of the members' mean change at z [n, N], by backpropagation."""
     shape, layers = Shape(net.sizes, net.linear_units), len(net.sizes) - 1
     for weights in net.weights:
-        transpose(net.sizes, weights, work, 0)
         for first in range(0, z.shape[1], ROWS):
             rows = min(ROWS, z.shape[1] - first)
             _encode(net.features, net.input_scale, z, first, rows, work.values[0])
@@ -184,7 +182,7 @@ def add_jacobians(net: Net, z: Array, work: Work, F: Array) -> None:
                 delta[: rows * stride] = 0.0
                 delta[j : rows * stride : stride] = 1.0
                 for layer in range(layers - 1, -1, -1):
-                    pull_back(net.sizes, work, layer, rows)
+                    pull_back(net.sizes, weights, work, layer, rows)
                 for f in range(len(net.features)):
                     source, kind = net.features[f, 0], net.features[f, 1]
                     factor = net.target_scale[1, j] / net.input_scale[1, f] / len(net.weights)

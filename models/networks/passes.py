@@ -11,7 +11,7 @@ import numpy as np
 
 from models.kernels.elementary import cos, exp, sigmoid, sin
 from models.kernels.jit import called, inline
-from models.networks.dense import aligned_zeros, padded, product
+from models.networks.dense import aligned_zeros, padded, product, transpose
 from tasks.settings import Array
 
 SWISH = -1  # for `linear_units`
@@ -30,14 +30,15 @@ class Work(NamedTuple):
     values: Array  # [layers + 1, room]
     slopes: Array  # [layers + 1, room]: of the activations
     deltas: Array  # [2, room]
-    transposed: Array  # [layers, room for a matrix]
+    transposed: Array  # room for one matrix
     zeros: Array
+    one: Array
 
     @classmethod
     def of(cls, shape: Shape, rows: int) -> "Work":
         width, depth = padded(int(shape.sizes.max())), len(shape.sizes)
-        room = [(depth, rows * width)] * 2 + [(2, rows * width), (depth - 1, width**2), (width,)]
-        return cls(*(aligned_zeros(*part) for part in room))
+        room = [(depth, rows * width)] * 2 + [(2, rows * width), (width**2,), (width,)]
+        return cls(*(aligned_zeros(*part) for part in room), np.ones(1, np.float32))
 
 
 @inline
@@ -50,7 +51,7 @@ def offset(sizes: Array, layer: int) -> int:
 
 
 def layers_of(weights: Array, sizes: Sequence[int] | Array) -> tuple[list[Array], Array]:
-    """Views of weights [M, size]: each layer [M, inputs + 1, outputs], and the bounds [M, 2, nx]."""
+    """Views of weights [M, size]: each layer [M, inputs + 1, outputs], and bounds [M, 2, nx]."""
     sizes, members = np.asarray(sizes), len(weights)
     *parts, bounds = np.split(weights, [offset(sizes, i) for i in range(1, len(sizes))], axis=1)
     layers = [
@@ -109,26 +110,13 @@ def _sines(z: Array, slope: Array) -> None:
         z[i] = sin(z[i])
 
 
-@inline
-def transpose(sizes: Array, weights: Array, work: Work, lowest: int) -> None:
-    """Ready `pull_back` for the layers from this one up."""
-    for layer in range(lowest, len(sizes) - 1):
-        matrix, down = weights[offset(sizes, layer) :], np.uint64(padded(sizes[layer + 1]))
-        for j in range(sizes[layer + 1]):
-            row, column = work.transposed[layer, j * padded(sizes[layer]) :], matrix[j:]
-            for i in range(sizes[layer]):
-                row[i] = column[np.uint64(i) * down]
-            row[sizes[layer] : padded(sizes[layer])] = 0.0
-
-
 @called
-def pull_back(sizes: Array, work: Work, layer: int, rows: int) -> None:
+def pull_back(sizes: Array, weights: Array, work: Work, layer: int, rows: int) -> None:
     """From the gradient at a layer's output, in deltas[(layer + 1) % 2], to that at its input."""
     inner, columns = sizes[layer + 1], padded(sizes[layer])
     above, below, slope = work.deltas[(layer + 1) % 2], work.deltas[layer % 2], work.slopes[layer]
-    product(
-        above, padded(inner), 1, work.transposed[layer], work.zeros, below, (rows, inner, columns)
-    )
+    transpose(weights[offset(sizes, layer) :], sizes[layer], padded(inner), work.transposed)
+    product(above, padded(inner), 1, work.transposed, work.zeros, below, (rows, inner, columns))
     for i in range(rows * columns if layer else 0):
         below[i] *= slope[i]
 

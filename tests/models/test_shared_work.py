@@ -1,0 +1,50 @@
+import threading
+
+import numba
+import numpy as np
+import pytest
+
+from models import Known, Model, dynamics
+from models.networks.dense import aligned_zeros, padded, transpose
+from planners import Problem
+from tasks import Cartpole, Frozenlake, Pendulum
+
+
+def scored(task, model, n):
+    rng = np.random.default_rng(0)
+    problem = Problem(task, model, rng=rng)
+    returns = problem.returns(task.start(rng), problem.sample_actions(rng, n))
+    return returns.tolist(), problem.meter
+
+
+@pytest.mark.parametrize("task", [Cartpole(), Frozenlake()], ids=str)
+@pytest.mark.parametrize("n", [1, 7, 1001])
+def test_returns_and_charges_are_the_same_on_any_number_of_threads(task, n, monkeypatch):
+    alone = scored(task, Known(), n)
+    monkeypatch.setattr(dynamics, "WORTH_SHARING", -1.0)
+    for count in 2, 3:
+        monkeypatch.setattr(dynamics, "threads", lambda count=count: count)
+        assert scored(task, Known(), n) == alone
+
+
+def test_a_python_model_is_called_from_one_thread(monkeypatch):
+    callers = set()
+
+    class Still(Model):
+        noise_size = 1
+
+        def predict(self, x, u, w, t):
+            callers.add(threading.get_ident())
+            return x
+
+    monkeypatch.setattr(dynamics, "WORTH_SHARING", -1.0)
+    scored(Pendulum(), Still(), 500)
+    assert callers == {threading.get_ident()}
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(1, 16), (16, 16), (37, 48)])
+def test_transpose_equals_numpys_and_pads_with_zeros(rows, columns):
+    a = np.random.default_rng(0).normal(size=(rows, columns)).astype(np.float32)
+    b = aligned_zeros(columns, padded(rows)) + 1
+    numba.njit(lambda a, b: transpose(a, rows, columns, b))(a, b)
+    assert np.array_equal(b[:, :rows], a.T) and not b[:, rows:].any()
