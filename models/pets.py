@@ -19,6 +19,7 @@ from models.networks.descent import descend, held_out_loss
 from models.networks.passes import SWISH, Shape, Work, layers_of, weight_count
 from tasks import Task
 from tasks.settings import Array, Between, Count, NonNegative, Positive
+from tasks.threads import in_parallel
 
 ROUND = 100  # updates between looks at the held-out loss
 MOST_HELD_OUT = 1000
@@ -47,8 +48,12 @@ class PE(Learner):
             first_weights(rng, self.members, sizes),
             (coding.inputs(data), coding.targets(data)),
         )
-        for member, sample in zip(weights, bootstrap(rng, len(data), self.members), strict=True):
-            self.train(Shape(np.array(sizes), SWISH), member, examples, sample, rng)
+        shape, samples = Shape(np.array(sizes), SWISH), bootstrap(rng, len(data), self.members)
+        streams = rng.spawn(self.members)  # so that the threads cannot change the result
+        in_parallel(
+            lambda m: self.train(shape, weights[m], examples, samples[m], streams[m]),
+            range(self.members),
+        )
         return Ensemble(
             system=data.system, coding=coding, sizes=sizes, weights=weights, linear_units=SWISH,
             probabilistic=self.probabilistic, propagation=self.propagation, particles=self.particles,
