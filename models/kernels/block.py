@@ -5,6 +5,7 @@ columns. Rollouts, derivatives and trees see only pointers, so they compile once
 """
 
 import ctypes
+import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -22,7 +23,8 @@ MEAN = -1.0  # in the PARTICLE row: no particle, but the model's noise-free mean
 
 SIGNATURE = types.int64(types.voidptr, types.CPointer(types.float64), types.int64, types.int64)
 Callback = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5)
-_raised_in_python: list[BaseException] = []
+RAISED_IN_PYTHON = 2  # a compiled kernel that fails gives 1
+_last = threading.local()
 
 
 class Kernel(NamedTuple):
@@ -56,10 +58,14 @@ class Simulator(NamedTuple):
 
 
 class KernelError(RuntimeError):
-    """A kernel failed. No exception can cross a function pointer, so this fetches it."""
+    """A compiled kernel failed."""
 
-    def __new__(cls, *arguments: Any) -> Any:
-        return _raised_in_python.pop() if _raised_in_python else super().__new__(cls, *arguments)
+
+class _Relayed(Exception):
+    """No exception can cross a function pointer, so raising this fetches a Python kernel's."""
+
+    def __new__(cls) -> Any:
+        return _last.error  # it must stay there, as Numba asks twice
 
 
 def python_kernel(function: Callable[[Array], None], rows: int) -> Kernel:
@@ -68,10 +74,10 @@ def python_kernel(function: Callable[[Array], None], rows: int) -> Kernel:
     def callback(data: int, address: int, width: int, n: int) -> int:
         try:
             memory = (ctypes.c_double * ((rows - 1) * width + n)).from_address(address)
-            function(np.ndarray((rows, n), buffer=memory, strides=(8 * width, 8)))
+            function(np.ndarray((rows, n), buffer=memoryview(memory), strides=(8 * width, 8)))
         except BaseException as error:
-            _raised_in_python[:] = [error]
-            return 1
+            _last.error = error
+            return RAISED_IN_PYTHON
         return 0
 
     pointer = Callback(callback)
@@ -91,7 +97,10 @@ def _call_address(typing: Any, function: Any, data: Any, block: Any, width: Any,
 @inline
 def call(function: int, data: int, block: Array, n: int, first: int = 0) -> None:
     """Run a kernel on the columns from `first` up to `n`."""
-    if _call_address(function, data, block.ctypes.data + 8 * first, block.shape[1], n - first):
+    failed = _call_address(function, data, block.ctypes.data + 8 * first, block.shape[1], n - first)
+    if failed:
+        if failed == RAISED_IN_PYTHON:
+            raise _Relayed()
         raise KernelError("a compiled function of the task failed, as on an index out of range")
 
 

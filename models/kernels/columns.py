@@ -41,7 +41,7 @@ def reader(first: int, size: int | None, vectorised: bool) -> Any:
         return kind(memory, width, column), emit
 
     def read_array(memory: Any, width: int, column: int) -> Any:
-        values = np.empty(size)
+        values = np.empty(size or 0)
         for i in range(len(values)):
             values[i] = memory[(first + i) * width + column]
         return values

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from models import Known, Model, dynamics
+from models.kernels.block import KernelError
 from models.networks.dense import aligned_zeros, padded, transpose
 from planners import Problem
 from tasks import Cartpole, Frozenlake, Pendulum
@@ -48,3 +49,20 @@ def test_transpose_equals_numpys_and_pads_with_zeros(rows, columns):
     b = aligned_zeros(columns, padded(rows)) + 1
     numba.njit(lambda a, b: transpose(a, rows, columns, b))(a, b)
     assert np.array_equal(b[:, :rows], a.T) and not b[:, rows:].any()
+
+
+@pytest.mark.parametrize("kind", [ValueError, KeyboardInterrupt])
+def test_a_python_models_exception_reaches_the_caller_and_no_later_one(kind):
+    class Broken(Model):
+        def predict(self, x, u, w, t):
+            raise kind("my own words")
+
+    with pytest.raises(kind, match="my own words"):
+        scored(Pendulum(), Broken(), 3)
+
+    class Adrift(Model):
+        def predict(self, x, u, w, t):
+            return x + 99
+
+    with pytest.raises(KernelError):  # the lake's compiled table has no such cell
+        scored(Frozenlake(), Adrift(), 3)
