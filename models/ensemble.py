@@ -25,6 +25,7 @@ class Coding(NamedTuple):
     features: Array  # [inputs, 2], as in `kernel.Net`
     input_scale: Array  # [2, inputs]
     target_scale: Array  # [2, nx]
+    levels: Array  # [nx, K], as in `kernel.Net`; they bind only tasks with finitely many states
 
     @classmethod
     def of(cls, data: Dataset) -> "Coding":
@@ -40,7 +41,7 @@ class Coding(NamedTuple):
         plain = np.array([kind == kernel.PLAIN for _, kind in features])
         sources = np.array(features)[plain, 0]
         unit[:, plain] = _centre_and_spread(np.hstack([data.x, data.u])[:, sources], 1.0)
-        return cls(np.array(features), unit, _centre_and_spread(data.change, 1e-9))
+        return cls(np.array(features), unit, _centre_and_spread(data.change, 1e-9), _levels(data))
 
     def inputs(self, data: Dataset) -> Array:
         """[N, padded inputs]"""
@@ -56,6 +57,15 @@ class Coding(NamedTuple):
 def _centre_and_spread(values: Array, if_constant: float) -> Array:
     centre, spread = values.mean(axis=0), values.std(axis=0)
     return np.array([centre, np.where(spread > 1e-12 * (1 + np.abs(centre)), spread, if_constant)])
+
+
+def _levels(data: Dataset) -> Array:
+    """The values seen in each coordinate, if they recur, as those of a continuous one do not."""
+    seen = [np.unique(values) for values in np.vstack([data.x, data.x_next]).T]
+    most = max(map(len, seen))
+    if most >= len(data):
+        return np.empty((len(seen), 0))
+    return np.array([np.pad(values, (0, most - len(values)), "edge") for values in seen], float)
 
 
 class Uncertainty(NamedTuple):
@@ -85,22 +95,23 @@ class Ensemble(Model):
     def members(self) -> int:
         return len(self.weights)
 
-    def net(self, propagation: Propagation) -> kernel.Net:
+    def net(self, propagation: Propagation, finite: bool = False) -> kernel.Net:
         weights = aligned_zeros(*self.weights.shape)
         weights[:] = self.weights
         noisy = propagation != "e" and (self.probabilistic or self.members > 1)
         assignment = {"tsinf": kernel.KEEP, "ts1": kernel.DEAL}.get(propagation, kernel.POOL)
+        features, inputs, targets, levels = map(np.ascontiguousarray, self.coding)
         return kernel.Net(
-            weights, np.array(self.sizes, np.int64), *map(np.ascontiguousarray, self.coding),
+            weights, np.array(self.sizes, np.int64), features, inputs, targets,
+            levels if finite else levels[:, :0],
             self.linear_units, self.system.nu, int(self.probabilistic), int(noisy),
             assignment if noisy else kernel.POOL,
         )  # fmt: skip
 
     def bind(self, task: Task) -> Dynamics:
         self.system.check(task, "the model")
-        return EnsembleDynamics(
-            task, self.net(self.propagation), self.particles, self.propagation == "mm"
-        )
+        net = self.net(self.propagation, finite=bool(task.states))
+        return EnsembleDynamics(task, net, self.particles, self.propagation == "mm")
 
     def __getstate__(self) -> dict[str, Any]:
         return self.settings()

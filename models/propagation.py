@@ -21,7 +21,7 @@ class EnsembleDynamics(Dynamics):
         noise_size = task.size + 1 if net.noisy else 0
         super().__init__(task, kernel.net_kernel(net), noise_size, particles, 5 * kernel.ROWS + 8)
         self.net, self.match_moments = net, match_moments and self.stochastic
-        self.mean_cost = len(net.weights)
+        self.mean_cost, self.keeps_states = len(net.weights), net.levels.size > 0
         if net.assignment == kernel.POOL:
             self.particle_cost = len(net.weights)
             if self.stochastic:
@@ -57,6 +57,7 @@ class EnsembleDynamics(Dynamics):
             mean = (weights * states).sum(axis=0)
             deviation = np.sqrt((weights * (states - mean) ** 2).sum(axis=0))
             states = mean + deviation * _standardised(rng, self.particles, len(x))[:, None]
+            kernel.snap(self.net.levels, states.reshape(-1, len(x)).T, live.size)
         return returns, steps
 
     def linearise(self, x: Array, u: Array, t: int | Array = 0) -> Array:

@@ -82,11 +82,10 @@ def _model(header: dict[str, Any], arrays: dict[str, Array]) -> Model:
         return Fitted(system=system, **header)
     sizes, weights = tuple(map(int, header.pop("sizes"))), arrays["weights"].astype(np.float32)
     features = arrays["features"].astype(np.int64)
-    coding = Coding(
-        features, arrays["input_scale"].astype(float), arrays["target_scale"].astype(float)
-    )
+    coding = Coding(features, *(arrays[name].astype(float) for name in Coding._fields[1:]))
     # Compiled code trusts these.
-    shapes = [part.shape for part in coding] == [(sizes[0], 2), (2, sizes[0]), (2, nx)]
+    wanted = [(sizes[0], 2), (2, sizes[0]), (2, nx), (nx, coding.levels.shape[1])]
+    shapes = [part.shape for part in coding] == wanted
     layers = min(sizes) > 0 and sizes[-1] == 2 * nx and header["linear_units"] <= min(sizes[1:-1])
     sources = (features[:, 0] >= 0).all() and (features[:, 0] < nx + nu).all()
     if not (

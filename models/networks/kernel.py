@@ -36,6 +36,7 @@ class Net(NamedTuple):
     features: Array  # [inputs, 2]: a coordinate of (x, u), and the kind
     input_scale: Array  # [2, inputs]: centres and spreads
     target_scale: Array  # [2, nx]
+    levels: Array  # [nx, K]: the values that each coordinate may take, sorted; K = 0 for any
     linear_units: int
     nu: int
     probabilistic: int  # members have a variance of their own
@@ -45,8 +46,8 @@ class Net(NamedTuple):
 
 def net_kernel(net: Net) -> Kernel:
     """The kernel's data is a row of integers: addresses, then lengths, then the rest."""
-    arrays, numbers = net[:5], net[5:]
-    lengths = *net.weights.shape, len(net.sizes), len(net.features), net.target_scale.shape[1]
+    arrays, numbers = net[:6], net[6:]
+    lengths = *net.weights.shape, len(net.sizes), len(net.features), *net.levels.shape
     header = np.array([*(array.ctypes.data for array in arrays), *lengths, *numbers], np.int64)
     return Kernel(_compiled_step().address, header.ctypes.data, (header, net), compiled=True)
 
@@ -61,14 +62,16 @@ def _pointer(typing: Any, address: Any) -> Any:
 
 @register_jitable(forceinline=True)
 def _unpack(data: Any) -> Net:
-    h = numba.carray(data, 15, np.int64)
+    h = numba.carray(data, 17, np.int64)
+    members, size, depth, inputs, nx, levels = h[6], h[7], h[8], h[9], h[10], h[11]
     return Net(
-        numba.carray(_pointer(h[0]), (h[5], h[6]), np.float32),
-        numba.carray(_pointer(h[1]), h[7], np.int64),
-        numba.carray(_pointer(h[2]), (h[8], 2), np.int64),
-        numba.carray(_pointer(h[3]), (2, h[8]), np.float64),
-        numba.carray(_pointer(h[4]), (2, h[9]), np.float64),
-        h[10], h[11], h[12], h[13], h[14],
+        numba.carray(_pointer(h[0]), (members, size), np.float32),
+        numba.carray(_pointer(h[1]), depth, np.int64),
+        numba.carray(_pointer(h[2]), (inputs, 2), np.int64),
+        numba.carray(_pointer(h[3]), (2, inputs), np.float64),
+        numba.carray(_pointer(h[4]), (2, nx), np.float64),
+        numba.carray(_pointer(h[5]), (nx, levels), np.float64),
+        h[12], h[13], h[14], h[15], h[16],
     )  # fmt: skip
 
 
@@ -123,9 +126,8 @@ def _step(data: Any, memory: Any, width: int, n: int) -> int:
         _encode(net.features, net.input_scale, block[X:], first, rows, inputs)
         moments[:2] = 0.0
         for member in used:
-            _add_member(
-                net, member, inputs, rows, values, moments, net.noisy and particle[0] != MEAN
-            )
+            noisy = net.noisy != 0 and particle[0] != MEAN
+            _add_member(net, member, inputs, rows, values, moments, noisy)
         for j in range(nx):
             x, out, noise = block[X + j, first:], block[x_next + j, first:], block[w + j, first:]
             total, squares, share = moments[0, j], moments[1, j], 1 / len(used)
@@ -136,7 +138,23 @@ def _step(data: Any, memory: Any, width: int, n: int) -> int:
                     change += noise[i] * np.sqrt(max(share * squares[i] - change * change, 0.0))
                 out[i] = x[i] + centre + spread * change
         first += rows
+    snap(net.levels, block[x_next:], n)
     return 0
+
+
+@compiled
+def snap(levels: Array, states: Array, n: int) -> None:
+    """Move each coordinate of the first n columns to the nearest of its levels, if it has any."""
+    for j in range(len(levels) if levels.size else 0):
+        for i in range(n):
+            low, high, value = 0, levels.shape[1] - 1, states[j, i]
+            while low < high:
+                middle = (low + high) // 2
+                if 2 * value > levels[j, middle] + levels[j, middle + 1]:
+                    low = middle + 1
+                else:
+                    high = middle
+            states[j, i] = levels[j, low]
 
 
 @inline

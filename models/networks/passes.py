@@ -38,7 +38,7 @@ class Work(NamedTuple):
     def of(cls, shape: Shape, rows: int) -> "Work":
         width, depth = padded(int(shape.sizes.max())), len(shape.sizes)
         room = [(depth, rows * width)] * 2 + [(2, rows * width), (width**2,), (width,)]
-        return cls(*(aligned_zeros(*part) for part in room), np.ones(1, np.float32))
+        return cls._make([*(aligned_zeros(*part) for part in room), np.ones(1, np.float32)])
 
 
 @inline
