@@ -34,7 +34,7 @@ def moment_of(episode: Episode, t: int) -> Moment:
     """Step t of an episode that kept its plans."""
     made = [plan for plan in episode.plans if plan.start <= t]
     return Moment(
-        episode.planner, made[0].problem._model, made[0].problem.horizon,
+        episode.planner, episode.dynamics, made[0].problem.horizon,
         episode.states[: t + 1], episode.actions[:t], float(episode.rewards[:t].sum()),
         made[-1] if t < episode.steps else None, [(plan.start, plan.states) for plan in made],
     )  # fmt: skip

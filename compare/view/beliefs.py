@@ -1,8 +1,11 @@
 """The three models that the window swaps between: known, wrong and learned."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
-from compare.fitting import ready
+import numpy as np
+
+from compare.fitting import collect, ready
 from models import Dynamics, Known, Model, Ridge
 from tasks import InputError, Linear, Task
 from tasks.errors import explain
@@ -23,20 +26,22 @@ def kind_of(model: Model) -> str:
 
 
 def wrong_model(task: Task) -> Model:
-    """The mass is overrated, or failing that the task's first setting that is a real number."""
+    """The mass is overrated, or failing that the first real setting that changes the motion."""
     if isinstance(task, Linear):
         return Known(believed={"A": task.system.A, "B": ERROR * task.system.B})
-    real = {name: v for name, v in task.settings().items() if isinstance(v, float) and v}
-    if not real:
-        raise InputError("it has no setting to get wrong")
-    name = "mass" if "mass" in real else next(iter(real))
-    return Known(believed={name: round(ERROR * real[name], 9)})
+    real = {name: v for name, v in task.settings().items() if isinstance(v, float)}
+    for name in sorted(real, key=lambda name: (name != "mass", "mass" not in name)):
+        with suppress(InputError):  # the setting may not go that high
+            model = Known(believed={name: round(ERROR * real[name], 9)})
+            data = collect(task, 20)
+            true, wrong = (m.bind(task).step(data.x, data.u, data.t) for m in (Known(), model))
+            if not np.array_equal(true.x_next, wrong.x_next):
+                return model
+    raise InputError("none of its settings changes how it moves")
 
 
 def learned_model(task: Task) -> Model:
     """Quick to fit, on enough data to be of use but so little that its doubt shows."""
-    if task.states:
-        raise InputError("a regression would land between its states")
     return Ridge(data=min(125 * task.size**2, 5000))
 
 
@@ -49,7 +54,10 @@ def beliefs(task: Task, given: Model, noise: float) -> dict[str, Belief]:
             model = makers[kind](task)
             matrices = kind == "wrong" and isinstance(task, Linear)  # which make a poor label
             label = f"known, with {ERROR} times B" if matrices else model.label
-            found[kind] = Belief(label, ready(model, task, noise=noise).bind(task))
+            dynamics = ready(model, task, noise=noise).bind(task)
+            if task.states and not dynamics.keeps_states:
+                raise InputError("it would land between the states")
+            found[kind] = Belief(label, dynamics)
         except Exception as error:  # a user's task may fail in any way
             found[kind] = Belief(f"{task.label} has no {kind} model: {explain(error)}", None)
     return found

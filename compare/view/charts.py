@@ -11,6 +11,7 @@ from compare.view.thought import Thought
 from models.rollouts import Trajectory
 from planners.distributions import Diagonal, Full
 from planners.sampler import Generation
+from tasks import Task
 from tasks.settings import Array
 
 FAN = "#AA4499"
@@ -38,6 +39,8 @@ def strands(moment: Moment, thought: Thought) -> Iterator[Strand]:
         if thought.finished and len(fan := moment.fan):
             yield Strand("particles", steps[: fan.shape[1]], fan, FAN, 1.4, 0.55)
     yield Strand("path taken", moment.ahead(0, moment.t + 1), moment.states, INK, 2.5)
+    if moment.no_one_path:
+        return
     for start, states in moment.old_plans:
         yield Strand("old plans", moment.ahead(start, len(states)), states, GREY, 2, 0.9, True)
     if plan and thought.finished:
@@ -73,11 +76,14 @@ def state_chart(
 
 def state_plots(sheet: Pad, rect: Rect, moment: Moment, lines: list[Strand]) -> None:
     """For a task with no drawing: its first few coordinates, one above another."""
-    for i, row in enumerate(state_rows(rect, moment.task.size)):
+    for i, row in enumerate(state_rows(rect, moment.task)):
         state_chart(sheet, row, moment, lines, f"x[{i}]", lambda x, i=i: x[..., i])  # type: ignore[misc]
 
 
-def state_rows(rect: Rect, size: int) -> list[Rect]:
+def state_rows(rect: Rect, task: Task) -> list[Rect]:
+    size = (
+        max(1, task.size - 3) if task.opaque else task.size
+    )  # a copy's last three are its records
     rows = min(size, MOST_STATE_PLOTS, int(rect.height // 90))
     return [rect.part(0, 1 - (i + 1) / rows, 1, 1 / rows) for i in range(rows)]
 
@@ -85,7 +91,7 @@ def state_rows(rect: Rect, size: int) -> list[Rect]:
 def action_chart(sheet: Pad, rect: Rect, moment: Moment, thought: Thought) -> None:
     """The first coordinate of the action."""
     space, plan, back = moment.task.actions, moment.plan, max(1, moment.horizon // 3)
-    shown = plan.actions[:, 0] if plan else np.empty(0)
+    shown = plan.actions[: 1 if moment.no_one_path else None, 0] if plan else np.empty(0)
     limits = float(space.low[0]), float(space.high[0])
     if not limits[0] < limits[1] < limits[0] + np.inf or np.isinf(limits).any():
         limits = round_range(space.search_low[0], space.search_high[0], shown)

@@ -66,7 +66,7 @@ class Controls:
         self.sliders = []
         for i, (name, notches) in enumerate(NOTCHES.items()):
             fitting = [n for n in notches if name != "horizon" or n <= task.steps]
-            if name != "noise" or not task.states:
+            if name != "noise" or not (task.states or task.opaque):
                 rect = Rect(530 + 252 * i, 28, 220, 46)
                 self.sliders.append(Slider(name, rect, sorted({*fitting, self.value(name)})))
 

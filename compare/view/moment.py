@@ -47,6 +47,12 @@ class Moment:
         """For the elites: orange, unless that is the planner's own colour."""
         return colour("cem") if colour(self.planner.label) == colour("shooting") else ORANGE
 
+    @property
+    def no_one_path(self) -> bool:
+        """Among finitely many states there is no mean outcome for a policy to be drawn along."""
+        chancy = bool(self.task.states) and self.dynamics.stochastic
+        return chancy and not isinstance(self.plan, OpenLoop)
+
     def ahead(self, start: int, length: int) -> Array:
         """Steps from `start` on, as steps from now."""
         return start - self.t + np.arange(length)
@@ -87,8 +93,7 @@ class Moment:
     @cached_property
     def fan(self) -> Array:
         """The model's particles under the plan's actions; none if the model has no noise."""
-        table = self.task.states and not isinstance(self.plan, OpenLoop)  # which is no sequence
-        if table or not (self.plan and self.dynamics.stochastic):
+        if self.no_one_path or not (self.plan and self.dynamics.stochastic):
             return np.empty((0, 1, self.task.size))
         actions, rng = self.plan.actions, np.random.default_rng(0)
         rounds = -(-PARTICLES // self.dynamics.particles)

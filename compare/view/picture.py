@@ -73,7 +73,7 @@ def paint(sheet: Pad, rect: Rect, moment: Moment) -> None:
 
 def _scene(pad: Pad, scene: Scene, moment: Moment, thought: Thought, lines: list[Strand]) -> None:
     scene.backdrop(pad, moment)
-    plan, u = moment.plan, moment.task.actions.rest
+    plan, u = moment.plan, scene.idle
     if plan and thought.root:
         states, depths, lit = trees.tree_paths(thought.root, moment.task.size)
         points = scene.place(states, (depths + plan.start - moment.t) / moment.horizon)

@@ -18,7 +18,7 @@ class Scene:
     shows_time = False  # `place` spreads a path out by time, so only the recent past fits
 
     def __init__(self, task: Any) -> None:
-        self.task = task
+        self.task, self.idle = task, task.actions.rest  # the action drawn before a plan is made
 
     def place(self, states: Array, ahead: Any) -> Array:
         """The point that stands for each state; `ahead` is 0 now and 1 at the horizon."""

@@ -11,7 +11,7 @@ from compare.view.moment import Moment
 from compare.view.thought import stages
 from models import Dynamics, Model
 from planners import Plan, Planner, PlanningError
-from tasks import InputError, Simulation, Task
+from tasks import InputError, Task
 from tasks.errors import explain
 from tasks.settings import Array
 
@@ -22,7 +22,7 @@ class Run:
     """One planner in its own world. The decision for the present state is always made already."""
 
     def __init__(self, planner: Planner, dynamics: Dynamics, conditions: Conditions, seed: int):
-        self.world, self.seed = Simulation(dynamics.task, conditions.noise), seed
+        self.world, self.seed = dynamics.task.world(conditions.noise), seed
         self.states = [self.world.reset(seed)]
         self.actions: list[Array] = []
         self.earlier: list[tuple[int, Array]] = []
@@ -77,7 +77,8 @@ class Run:
 
     def move(self, x: Array) -> None:
         if not self.over:
-            self.world.x, self.states[-1] = x.copy(), x
+            self.world.place(x)
+            self.states[-1] = x
             self.decide()
 
     def moment(self, stage: int | None = None) -> Moment:

@@ -76,7 +76,7 @@ class UnicycleScene(Planar):
 
 
 class ParkingScene(Planar):
-    centre, reach = (-1.5, -1.5), (7.0, 7.0)
+    centre, reach = (0.0, -0.5), (6.0, 6.0)
     hint = "the lines follow the back axle"
 
     def outline(self) -> Array:
@@ -101,6 +101,9 @@ class FrozenlakeScene(Scene):
     centre, reach = (1.5, -1.5), (2.3, 2.3)
     watched = "squares from the goal"
     hint = "an arrow is the way that it tries to go"
+
+    def __init__(self, task: Any) -> None:
+        self.task, self.idle = task, np.array([-1.0])  # each real action is a move
 
     def place(self, states: Array, ahead: Any) -> Array:
         # A little drift with time keeps a path that doubles back from hiding itself.
@@ -127,7 +130,7 @@ class FrozenlakeScene(Scene):
         pad.arrow(at, at + 0.4 * self.place(MOVES[int(u[0])], 0.0), colour, 4)
 
     def body(self, pad: Pad, x: Array, u: Array) -> None:
-        if not ENDS[int(x[0]), int(x[1])]:
+        if u[0] >= 0:
             self.heading(pad, self.place(x, 0.0), u, ALERT)
         pad.dots(self.place(x, 0.0), "white", 0.17 * pad.unit[0])
         pad.dots(self.place(x, 0.0), INK, 0.14 * pad.unit[0])

@@ -139,14 +139,12 @@ class Window:
         session = self.session
         if self.scene:
             return session.push(partial(self.scene.pushed, drag=drag))
-        if session.task.states:
-            session.notice = (
-                f"{session.task.label} has finitely many states, and no way to be pushed"
-            )
+        if session.task.states or session.task.opaque:
+            session.notice = f"{session.task.label} has a state that cannot be pushed"
             return None
         # On plain state plots, a firm drag moves that plot's coordinate by its range so far.
         plots = layout(self.sides()[session.side], drawn=False)[0]
-        for i, row in enumerate(state_rows(plots, session.task.size)):
+        for i, row in enumerate(state_rows(plots, session.task)):
             if row.holds(start):
                 low, high = round_range([x[i] for x in session.runs[session.side].states])
                 kick = np.eye(session.task.size)[i] * drag[1] * (high - low)

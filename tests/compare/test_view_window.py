@@ -10,6 +10,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from compare import run_episode
+from compare.specs import resolve
 from compare.view.session import LINGER
 from compare.view.window import Window, open_session
 from models import Known, Ridge
@@ -23,6 +24,7 @@ def own_cache(tmp_path, monkeypatch):
 
 
 class Boat(Task):
+    harbour: float = 1.0  # getting this wrong would change no forecast
     drag: float = 0.1
     actions = Box(-1, 1)
 
@@ -33,7 +35,7 @@ class Boat(Task):
         return x[0] + 0.1 * x[1], x[1] + 0.1 * (u[0] - self.drag * x[1])
 
     def reward(self, x, u, x_next, t):
-        return -(x_next[0] ** 2)
+        return -((x_next[0] - self.harbour) ** 2)
 
 
 class Driver:
@@ -207,13 +209,21 @@ def test_a_users_task_is_pushed_on_its_state_plots():
     assert driver.run.trouble == ""
 
 
+def test_a_push_reaches_a_real_gymnasium_environment():
+    pytest.importorskip("gymnasium")
+    driver = Driver(resolve("task", "gym:CartPole-v1")[1], budget=300)
+    driver.play(2)
+    before = driver.run.states[-1]
+    driver.drag((200, 600), (200, 700))
+    assert driver.run.world.env.unwrapped.state[0] == driver.run.states[-1][0] > before[0]
+
+
 def test_a_finite_task_keeps_to_its_states():
     driver = Driver(Frozenlake(), UCT())
     assert [slider.name for slider in driver.window.controls.sliders] == ["budget", "horizon"]
-    for key in "23":
-        driver.keys(key)
-        assert driver.session.kind == "known"
-        assert "frozenlake has no" in driver.session.notice
+    driver.keys("2")
+    assert driver.session.kind == "known"
+    assert "frozenlake has no wrong model" in driver.session.notice
     driver.drag((100, 500), (300, 510))
     assert driver.run.states[0].tolist() == [0, 1]
     driver.drag((100, 500), (100, 300))  # towards a hole
