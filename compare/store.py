@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +58,10 @@ def read_episodes(path: Path) -> pd.DataFrame:
     sheet = Sheet(
         path, lambda names: {"task", "planner"} <= set(names), "the columns task and planner"
     )
-    return pd.concat(map(_episodes, sheet.parts()))
+    frame = pd.concat(map(_episodes, sheet.parts()))
+    if sheet.cut_line:
+        warnings.warn(f"{path}, line {sheet.cut_line} is cut short and left out", stacklevel=2)
+    return frame
 
 
 def _episodes(part: Part) -> pd.DataFrame:

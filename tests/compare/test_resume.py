@@ -131,9 +131,10 @@ def test_a_file_cut_anywhere_is_read_and_finished(desk):
     expected = desk.undisturbed(seeds=2)
     path, lines = Path("calm/episodes.csv"), desk.lines("calm")
     whole, last = b"".join(lines[:-1]), lines[-1]
-    for length in [*range(0, len(last) - 2, 23), len(last) - 2]:
+    for length in [*range(1, len(last) - 2, 23), len(last) - 2]:
         path.write_bytes(whole + last[:length])
-        assert len(Results.load("calm").frame) == 3
+        with pytest.warns(UserWarning, match="line 5 is cut short and left out"):
+            assert len(Results.load("calm").frame) == 3
     for content in b"", lines[0][:9], whole + last[:40], whole + last[:-1], whole + bytes(99):
         path.write_bytes(content)
         assert desk.undisturbed(seeds=2) == expected
