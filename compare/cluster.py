@@ -15,6 +15,8 @@ from tasks.errors import explain
 from tasks.fingerprint import is_users
 
 SPARE_PARCELS = 16  # they hide the network's delay, and tell an adaptive cluster to grow
+# These print tracebacks for a lost connection, which we report in one line.
+_LOGS = "distributed", "distributed.client", "tornado.application", "asyncio"
 
 
 class Cluster:
@@ -38,6 +40,9 @@ class Cluster:
         self.executor = self.client.get_executor(pure=False)
         self.workers, self.counted = 0, -float("inf")
         self.by_value = _users_modules()
+        self.levels = {log: log.level for log in map(logging.getLogger, _LOGS)}
+        for log in self.levels:
+            log.setLevel(logging.CRITICAL)
 
     def room(self) -> int:
         if time.monotonic() > self.counted + 5:
@@ -82,11 +87,10 @@ class Cluster:
         )
 
     def close(self) -> None:
-        log = logging.getLogger("distributed.client")
-        log.disabled, before = True, log.disabled  # it would list what it cancels
         with suppress(Exception):
             self.client.close(timeout=5)
-        log.disabled = before
+        for log, level in self.levels.items():
+            log.setLevel(level)
 
 
 def _patience() -> str:

@@ -28,6 +28,7 @@ class Desk:
 
     def words(self, *more, out="out", seeds=8, jobs=1):
         sweep = ["compare", "--task", "point-mass(steps=4)", "--planner", self.trap]
+        sweep += ["--noise", 0.01]  # which leaves out the `optimal` row
         sizes = ["--budget", 40, "--seeds", seeds, "--jobs", jobs, "--out", out]
         return list(map(str, [*sweep, *sizes, *more]))
 

@@ -64,7 +64,8 @@ def test_a_cluster_gives_the_local_results(desk, monkeypatch, capsys):
     Path("yacht.py").write_text(BOAT)
     monkeypatch.syspath_prepend(desk.folder)
     yacht = __import__("yacht").Boat()
-    there, here = (sweep(yacht, "cem", 100, 2, jobs=1, scheduler=s) for s in (address, None))
+    options = {"jobs": 1, "noise": 0.01}
+    there, here = (sweep(yacht, "cem", 100, 2, scheduler=s, **options) for s in (address, None))
     assert there.frame["return"].notna().all()
     assert there.frame["return"].equals(here.frame["return"])
     del sys.modules["yacht"], sys.modules["hull"]
@@ -94,7 +95,7 @@ def test_a_cluster_gives_the_local_results(desk, monkeypatch, capsys):
     said = process.communicate(timeout=180)[1]
     assert process.returncode == 2
     assert "lost the Dask scheduler" in said
-    assert "Traceback" not in said
+    assert "Traceback" not in said, said
     assert desk.run() == 0
     assert desk.outcomes() == expected
 

@@ -177,7 +177,7 @@ def test_one_name_never_means_two_things(desk):
     class Heavy(PointMass):
         mass = 3.0
 
-    options = {"planners": CEM(), "budgets": 100, "seeds": 2, "jobs": 1}
+    options = {"planners": CEM(), "budgets": 100, "seeds": 2, "jobs": 1, "noise": 0.01}
     sweep(first, out="a", **options)
     before = desk.lines("a")
     with pytest.raises(InputError, match=r"task heavy.* had other settings or code"):
@@ -235,6 +235,6 @@ def test_a_seed_gives_the_same_returns_for_any_jobs():
     options = {"budgets": 300, "seeds": 3, "noise": 0.05, "progress": False}
     options["models"] = "known", "ridge(data=50)"
     planners = "cem", "cmaes", "ilqr", "uct"
-    one, three = (sweep("point-mass(steps=5)", planners, jobs=j, **options).frame for j in (1, 3))
+    one, two = (sweep("point-mass(steps=5)", planners, jobs=j, **options).frame for j in (1, 2))
     assert (one["status"] == "ok").sum() >= 24
-    assert one.drop(columns="plan_seconds").equals(three.drop(columns="plan_seconds"))
+    assert one.drop(columns="plan_seconds").equals(two.drop(columns="plan_seconds"))

@@ -111,7 +111,7 @@ def test_what_cannot_be_sent_to_workers_is_named():
         stream = (i for i in range(3))
 
     with pytest.raises(InputError, match=r"cannot be sent to workers .*generator.*--jobs 1"):
-        sweep("point-mass(steps=2)", Noisy(), 1, 2, jobs=2)
+        sweep("point-mass(steps=2)", Noisy(), 1, 2, jobs=2, noise=0.01)
 
 
 # Each is the top of a file, where `f` gives VALUE in some way.
