@@ -3,7 +3,8 @@
 Departures, for the few generations that a control step affords:
 - c1 and cmu are scaled up until a generation renews `renewal` of C; `renewal=0` is the tutorial.
 - A Cholesky factor L stands in for the square root of C (Krause et al. 2016).
-- A sample is clipped to the limits, and the update learns from the clipped step.
+- A sample is clipped to the limits, and the update learns from the clipped step. Since that
+  step may be an unlikely one, sigma grows by at most a factor e in a generation.
 """
 
 from functools import lru_cache
@@ -11,6 +12,7 @@ from math import exp, log, sqrt
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.blas import dtrsv
 
 from planners import noise
 from planners.distributions import Full
@@ -93,9 +95,8 @@ class CMAES(Sampler):
                 break
 
             # Accumulate the two evolution paths.
-            p_sigma = (1 - c_sigma) * p_sigma + sqrt(c_sigma * (2 - c_sigma) * mu_eff) * (
-                w @ z[parents]
-            )
+            z_w = dtrsv(L.T, y_w, trans=1)  # L^-1 y_w
+            p_sigma = (1 - c_sigma) * p_sigma + sqrt(c_sigma * (2 - c_sigma) * mu_eff) * z_w
             length = sqrt(p_sigma @ p_sigma) / chi_n
             h_sigma = length / sqrt(1 - (1 - c_sigma) ** (2 * g)) < 1.4 + 2 / (n + 1)
             p_c = (1 - c_c) * p_c + h_sigma * sqrt(c_c * (2 - c_c) * mu_eff) * y_w
@@ -105,7 +106,7 @@ class CMAES(Sampler):
             C += np.outer(c_1 * p_c, p_c) + (c_mu * w * y.T) @ y
             C.flat[:: n + 1] += 1e-12 * C.trace() / n + 1e-200  # against rounding
             L = np.linalg.cholesky(C)
-            sigma = min(max(sigma * exp(c_sigma / d_sigma * (length - 1)), 1e-100), 1e100)
+            sigma = min(max(sigma * exp(min(1, c_sigma / d_sigma * (length - 1))), 1e-100), 1e100)
 
         return self.follow(problem, m)
 

@@ -16,6 +16,7 @@ from planners.stepper import Stepper
 from tasks.settings import Array
 
 NONE = -1
+STRIDE = 1_000_000_007  # a prime, so that steps of this length visit a whole grid, well spread
 NODE = np.dtype(
     [
         *[(link, np.int32) for link in ("parent", "child", "sibling", "children")],
@@ -143,7 +144,7 @@ def expand(tree: Tree, node: int, s: Stepper) -> int:
     if s.levels:
         if not here.children:
             here.first = int(model.uniform(s) * model.grid_size(s))
-        model.grid_action(s, (here.first + here.children) % model.grid_size(s))
+        model.grid_action(s, (here.first + here.children * STRIDE) % model.grid_size(s))
     else:
         model.random_action(s)
     return add(tree, node, s.action, NONE)
