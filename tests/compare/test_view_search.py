@@ -30,8 +30,9 @@ def lit_way(branch):
     return [branch, *(b for child in branch.children if child.lit for b in lit_way(child))]
 
 
-@pytest.mark.parametrize("planner", [CEM(), CEM(knots=4)], ids=str)
-def test_the_cloud_earns_what_the_planner_scored_and_shrinks(planner):
+@pytest.mark.parametrize("knots", [None, 4])
+def test_the_cloud_earns_what_the_planner_scored_and_shrinks(knots):
+    planner = CEM(samples=15, elites=2, iterations=5, inertia=0.1, knots=knots)
     task, widths = Pendulum(), []
     moment = first_moment(task, planner)
     spent = moment.plan.problem.meter.transitions
@@ -79,7 +80,7 @@ def test_the_ellipse_lies_two_deviations_out():
     assert distances == pytest.approx(4, rel=0.05)
 
 
-@pytest.mark.parametrize("planner", [CEM(samples=8), CMAES(samples=8)], ids=str)
+@pytest.mark.parametrize("planner", [CEM(samples=8, iterations=2), CMAES(samples=8, iterations=2)], ids=str)
 def test_the_ellipse_is_the_planners_own_and_no_fit_to_few_samples(planner):
     first = first_moment(PointMass(), planner).plan.trace[0]
     assert np.hypot(*ellipse(first).T) == pytest.approx(2 * planner.sigma)
@@ -140,7 +141,7 @@ def test_the_four_phases_of_a_simulation_worked_by_hand():
 @pytest.mark.parametrize("task", [Pendulum(), Frozenlake()], ids=str)
 def test_selection_takes_the_highest_q_plus_bonus_on_show(task):
     choices = 0
-    for thought in thoughts(first_moment(task, UCT(simulations=40, merge=False), None))[::4]:
+    for thought in thoughts(first_moment(task, UCT(simulations=40, merge=False, widening=0.3), None))[::4]:
         way = lit_way(thought.root)
         for state, action in zip(way[::2], way[1::2], strict=False):
             if not action.hidden:

@@ -118,12 +118,12 @@ def test_the_model_keys_change_the_forecast_and_not_the_world():
 
 
 def test_what_the_user_brings_has_a_key_of_its_own():
-    mine, model = CEM(iterations=2), Ridge(data=50, members=2)
+    mine, model = CEM(iterations=7), Ridge(data=50, members=2)
     driver = Driver(PointMass(), mine, model=model)
     driver.keys("1", "c")
-    assert len(driver.run.plan.trace) == 5
+    assert driver.run.planner == CEM()
     driver.keys("3", "4")
-    assert len(driver.run.plan.trace) == 2
+    assert len(driver.run.plan.trace) == 7
     assert driver.session.dynamics.mean_cost == 2
 
 
