@@ -68,7 +68,7 @@ def state_chart(
     # Stray samples may leave the chart; the path taken and the plan may not.
     inside = [v for v, line in zip(values, lines, strict=True) if v.ndim == 1 or len(v) == 1]
     middles = [np.median(v, axis=0) for v in values if v.ndim == 2 and moment.stage is not None]
-    limits = round_range(*inside, *middles)
+    limits = round_range(0, *values) if moment.task.states else round_range(*inside, *middles)
     pad = _time_chart(sheet, rect, f"{name}, by step", moment.horizon, moment.horizon, limits)
     for value, (_, steps, _, *look) in zip(values, lines, strict=True):
         pad.lines(pairs(steps, value), *look)  # type: ignore[arg-type]

@@ -80,10 +80,9 @@ def think(moment: Moment) -> Thought:
         thought.root, thought.merged = branches.read_graph(plan, exploration), True
 
     if thought.finished:
-        thought.caption = (
-            f"Spent {plan.problem.meter.transitions:,} transitions; "
-            f"the plan expects {number(plan.predicted_return)}"
-        )
+        thought.caption = f"Spent {plan.problem.meter.transitions:,} transitions"
+        if thought.root or not moment.no_one_path:  # or else it would be one outcome of many
+            thought.caption += f"; the plan expects {number(plan.predicted_return)}"
     return thought
 
 

@@ -98,7 +98,7 @@ class ParkingScene(Planar):
 
 
 class FrozenlakeScene(Scene):
-    centre, reach = (1.5, -1.5), (2.3, 2.3)
+    centre, reach = (1.5, -1.65), (2.3, 2.3)
     watched = "squares from the goal"
     hint = "an arrow is the way that it tries to go"
 

@@ -80,7 +80,9 @@ def test_the_ellipse_lies_two_deviations_out():
     assert distances == pytest.approx(4, rel=0.05)
 
 
-@pytest.mark.parametrize("planner", [CEM(samples=8, iterations=2), CMAES(samples=8, iterations=2)], ids=str)
+@pytest.mark.parametrize(
+    "planner", [CEM(samples=8, iterations=2), CMAES(samples=8, iterations=2)], ids=str
+)
 def test_the_ellipse_is_the_planners_own_and_no_fit_to_few_samples(planner):
     first = first_moment(PointMass(), planner).plan.trace[0]
     assert np.hypot(*ellipse(first).T) == pytest.approx(2 * planner.sigma)
@@ -141,7 +143,9 @@ def test_the_four_phases_of_a_simulation_worked_by_hand():
 @pytest.mark.parametrize("task", [Pendulum(), Frozenlake()], ids=str)
 def test_selection_takes_the_highest_q_plus_bonus_on_show(task):
     choices = 0
-    for thought in thoughts(first_moment(task, UCT(simulations=40, merge=False, widening=0.3), None))[::4]:
+    for thought in thoughts(
+        first_moment(task, UCT(simulations=40, merge=False, widening=0.3), None)
+    )[::4]:
         way = lit_way(thought.root)
         for state, action in zip(way[::2], way[1::2], strict=False):
             if not action.hidden:

@@ -123,7 +123,7 @@ def test_what_the_user_brings_has_a_key_of_its_own():
     driver.keys("1", "c")
     assert driver.run.planner == CEM()
     driver.keys("3", "4")
-    assert len(driver.run.plan.trace) == 7
+    assert driver.run.planner is mine
     assert driver.session.dynamics.mean_cost == 2
 
 
