@@ -1,5 +1,6 @@
 """The one loop that acts: model-predictive control of one episode."""
 
+import html
 import time
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, cast
@@ -85,6 +86,20 @@ class Episode:
     @property
     def transitions(self) -> int:
         return self.meter.transitions
+
+    def records(self) -> list[dict[str, Any]]:
+        """One row for each step, with the state that it began in; `pandas.DataFrame` takes it."""
+        names = [f"x{i}" for i in range(self.states.shape[1])]
+        names += [f"u{i}" for i in range(self.actions.shape[1])] + ["reward"]
+        rows = np.column_stack([self.states[:-1], self.actions, self.rewards]).tolist()
+        return [{"t": t} | dict(zip(names, row, strict=True)) for t, row in enumerate(rows)]
+
+    def _repr_html_(self) -> str:
+        from compare.plots import episode_figure  # Matplotlib is slow to import
+        from compare.results import image_tag
+        from compare.style import png
+
+        return f"<p>{html.escape(repr(self))}</p>" + image_tag(png(episode_figure(self)), "episode")
 
     def __repr__(self) -> str:
         verdict = {True: ", success", False: ", no success", None: ""}[self.success]
@@ -196,7 +211,7 @@ def require_kind(name: str, value: Any, kind: type) -> Any:
 def check_memory(size: float, planner: str, workers: int = 1) -> None:
     if size > 2**26 and size * workers > (memory := psutil.virtual_memory().total) / 2:
         raise InputError(
-            f"{planner} would need about {size * workers / 2**30:,.1f} GB in {workers} process(es), "
-            f"and this machine has {memory / 2**30:.0f} GB; "
+            f"{planner} would need about {size * workers / 2**30:,.1f} GB in {workers} "
+            f"process(es), and this machine has {memory / 2**30:.0f} GB; "
             "lower the budget, the horizon or --jobs"
         )

@@ -16,6 +16,7 @@ from models import MODELS, Model, load_model
 from planners import PLANNERS, Planner
 from tasks import TASKS, InputError, Task
 from tasks.errors import explain, suggest
+from tasks.fingerprint import is_users
 from tasks.gym import gym_task, is_environment
 
 GYM = "gym:"
@@ -107,7 +108,8 @@ def _load(path: Path) -> ModuleType:
             del sys.modules[name]
             raise InputError(f"cannot load {path}: {explain(error)}") from error
         for new in set(sys.modules) - before:  # workers get the code itself, not a path to it
-            if Path(getattr(sys.modules[new], "__file__", None) or "/").resolve().parent == folder:
+            file = Path(getattr(sys.modules[new], "__file__", None) or "/").resolve()
+            if file.is_relative_to(folder) and is_users(new):
                 cloudpickle.register_pickle_by_value(sys.modules[new])
     return sys.modules[name]
 

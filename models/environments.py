@@ -1,20 +1,23 @@
 """The known models of Gymnasium environments that are not plain equations."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 import numba
 import numpy as np
 
-from models.batched import BatchedDynamics
+from models.batched import MOST_ROWS, BatchedDynamics
 from models.dynamics import Dynamics
-from models.kernels.block import DONE, REWARD, SIGNATURE, Kernel, Simulator, X
-from models.kernels.jit import ARITHMETIC, inline, stamped
+from models.kernels.block import DONE, REWARD, SIGNATURE, Kernel, Simulator, X, score
+from models.kernels.jit import ARITHMETIC, compiled, inline, stamped
 from tasks import Task
 from tasks.gym import GymTask, table
 from tasks.gym.copies import Copies
 from tasks.gym.table import ENDS, NEXT, PAYS, Table
 from tasks.settings import Array
+
+STRETCH = 8  # MuJoCo steps between looks at which rollouts have ended
 
 draw = inline(table.draw)
 
@@ -25,8 +28,8 @@ def bind(task: Task, believed: GymTask, particles: int) -> Dynamics | None:
         return TableDynamics(task, believed, particles)
     if isinstance(believed, Copies):
         return CopyDynamics(believed, particles)
-    if advance := getattr(believed, "advance", None):  # by name, since its class needs MuJoCo
-        return BatchedDynamics(task, lambda x, u, w, t: advance(x, u))
+    if paths := getattr(believed, "paths", None):  # by name, since its class needs MuJoCo
+        return MujocoDynamics(task, paths)
     return None
 
 
@@ -65,6 +68,43 @@ class TableDynamics(Dynamics):
         return 0
 
 
+@compiled
+def _score(sim: Simulator, block: Array) -> None:
+    score(sim, block, block.shape[1])
+
+
+class MujocoDynamics(BatchedDynamics):
+    """MuJoCo's threads get many steps at a time, since waking them for each one is slow."""
+
+    def __init__(self, task: Task, paths: Callable[[Array, Array], Array]) -> None:
+        super().__init__(task, lambda x, u, w, t: paths(x, u[:, None])[:, 0])
+        self.paths = paths
+
+    def rollout(
+        self, sim: Simulator, x: Array, t: int, actions: Array, rng: np.random.Generator
+    ) -> tuple[Array, int]:
+        returns, steps = np.zeros(actions.shape[2]), 0
+        live, now = np.arange(len(returns)), np.tile(x, (len(returns), 1))
+        stretch = max(1, min(STRETCH if sim.done else len(actions), MOST_ROWS // len(returns)))
+        for h in range(0, len(actions), stretch):
+            u = actions[h : h + stretch].transpose(2, 0, 1)[live]
+            after = self.paths(now, u)
+            before = np.hstack([now[:, None], after[:, :-1]])
+            times = np.tile(t + h + np.arange(u.shape[1]), len(live))
+            block = self._block(sim, before.reshape(-1, sim.nx), u.reshape(-1, sim.nu), times)
+            block[sim.next : sim.w] = after.reshape(-1, sim.nx).T
+            _score(sim, block)
+            reward, done = block[[REWARD, DONE]].reshape(2, len(live), -1)
+            counts = done.cumsum(axis=1) == done  # up to the first step that ends it
+            returns[live] += reward.sum(axis=1, where=counts)
+            steps += int(counts.sum())
+            going = ~done.any(axis=1)
+            live, now = live[going], after[going, -1]
+            if not len(live):
+                break
+        return returns, steps
+
+
 class CopyDynamics(BatchedDynamics):
     """Steps a copy of the environment, in Python."""
 
@@ -85,11 +125,11 @@ class CopyDynamics(BatchedDynamics):
         returns, steps = np.zeros(actions.shape[2]), 0
         for seed in rng.integers(2**63, size=self.particles).tolist():  # shared by all sequences
             for i, sequence in enumerate(actions.transpose(2, 0, 1)):
-                env = self.task.copy_at(x, seed).env
-                for u in sequence:
-                    _, reward, done = self.task.play(env, u)
-                    returns[i] += reward / self.particles
-                    steps += 1
-                    if done:
-                        break
+                with self.task.copy_at(x, seed) as copy:
+                    for u in sequence:
+                        _, reward, done = self.task.play(copy.env, u)
+                        returns[i] += reward / self.particles
+                        steps += 1
+                        if done:
+                            break
         return returns, steps

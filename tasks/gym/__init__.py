@@ -26,7 +26,7 @@ def gym_task(
 ) -> GymTask:
     """The task for an environment, its class or its id; other keywords go to its constructor."""
     if not find_spec("gymnasium"):
-        raise InputError("Gymnasium is not installed; run: pip install 'planlab[gym]'")
+        raise InputError("this needs Gymnasium; in planlab's folder, run: pip install '.[gym]'")
     from tasks.gym.adapter import adapt, make
 
     settings = {k: v for k, v in (("steps", steps), ("horizon", horizon)) if v is not None}

@@ -1,7 +1,6 @@
 """Choose the fastest model of an environment that agrees with it."""
 
 import pickle
-import random
 from importlib import import_module
 from types import FunctionType
 from typing import Any
@@ -11,7 +10,7 @@ import numpy as np
 
 from tasks.errors import InputError, explain
 from tasks.gym.base import GymTask
-from tasks.gym.copies import Copies
+from tasks.gym.copies import Copies, global_state
 from tasks.gym.recipe import Recipe, peel
 
 # Gymnasium's module for an environment, and the task that has its equations.
@@ -51,14 +50,15 @@ def make(env: Any, arguments: dict[str, Any]) -> Any:
     except Exception as error:
         spec = gymnasium.registry.get(str(env))
         if ".mujoco." in str(spec and spec.entry_point) and isinstance(error, MISSING):
-            raise InputError(f"{env} needs MuJoCo; run: pip install 'planlab[mujoco]'") from error
+            mend = "in planlab's folder, run: pip install '.[mujoco]'"
+            raise InputError(f"{env} needs MuJoCo; {mend}") from error
         reason = explain(error).partition(" was raised from the environment creator")[0]
         raise InputError(f"cannot make {getattr(env, '__name__', env)}: {reason}") from error
 
 
 def adapt(env: Any, name: str | None, settings: dict[str, Any]) -> GymTask:
     try:
-        return _adapt(env, Recipe(env, name), {"steps": time_limit(env)} | settings)
+        return _adapt(env, Recipe(env, name, settings), {"steps": time_limit(env)} | settings)
     except InputError:
         raise
     except Exception as error:  # a user's environment may raise anything
@@ -80,7 +80,7 @@ def _adapt(env: Any, recipe: Recipe, settings: dict[str, Any]) -> GymTask:
             "is no model to plan on; keep all its state in attributes that pickle, and draw from "
             "self.np_random"
         )
-    return copies.replace(noisy=draws(copies))
+    return copies.replace(luck=luck(copies))
 
 
 def time_limit(env: Any) -> int:
@@ -135,18 +135,16 @@ def disagreement(task: GymTask, steps: int = PROBE_STEPS) -> str:
     return ""
 
 
-def draws(task: Copies) -> bool:
-    """Whether any of a few random steps takes a random number."""
-    rng, world, done = np.random.default_rng(0), task.world(), True
+def luck(task: Copies) -> str:
+    """Whose random numbers a few random steps take."""
+    rng, world, done, found = np.random.default_rng(0), task.world(), True, "none"
     for i in range(PROBE_STEPS):
         if done:
             world.reset(FIRST_PROBE_SEED + i)
-        before = _luck(world.inner.generators)
+        own, shared = pickle.dumps(world.inner.generators), pickle.dumps(global_state())
         done = world.step(task.actions.sample(rng, 1)[0])[2]
-        if _luck(world.inner.generators) != before:
-            return True
-    return False
-
-
-def _luck(generators: list[Any]) -> bytes:
-    return pickle.dumps((generators, np.random.get_state(), random.getstate()))
+        if pickle.dumps(global_state()) != shared:
+            return "global"
+        if pickle.dumps(world.inner.generators) != own:
+            found = "own"
+    return found

@@ -4,8 +4,8 @@ import copy
 import math
 import random
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any, ClassVar
+from contextlib import contextmanager, nullcontext
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from gymnasium import spaces
@@ -28,13 +28,13 @@ class Copies(GymTask):
     """State: the observation, the last step's reward and end, and the ticket of a snapshot."""
 
     why: str = ""  # no faster model will do
-    noisy: bool = True  # whether it has been seen to draw random numbers
+    luck: Literal["none", "own", "global"] = "own"  # the generators it has been seen to draw from
 
     opaque: ClassVar[bool] = True
 
     @property
     def noise_size(self) -> int:
-        return int(self.noisy)
+        return int(self.luck != "none")
 
     def access(self, env: Any) -> Saver:
         return Saver(env)
@@ -49,11 +49,13 @@ class Copies(GymTask):
     def action(self, u: Array) -> Any:
         return self.recipe.action(u)
 
-    def copy_at(self, x: Array, seed: int, generators: list[Any] | None = None) -> Saver:
-        """The planner's own instance, put in this state."""
+    @contextmanager
+    def copy_at(self, x: Array, seed: int) -> Iterator[Saver]:
+        """The planner's own instance in this state, with fresh randomness."""
         saver = self.recipe.kept(_private)
-        saver.restore(x[TICKET], seed, generators)
-        return saver
+        saver.restore(x[TICKET], seed)
+        with borrowed_global_luck(seed) if self.luck == "global" else nullcontext():
+            yield saver
 
     def stepped(self, saver: Saver, u: Any) -> Array:
         return self.read(saver, *self.play(saver.env, np.atleast_1d(u)))
@@ -69,9 +71,11 @@ class Copies(GymTask):
 
     def foresee(self, inner: Any, x: Array, u: Array) -> tuple[Array, float, bool]:
         """Twice, since state that a snapshot misses would otherwise keep pace with the world."""
+        saver = self.recipe.kept(_private)
         for _ in range(2):
-            with same_global_luck():
-                x_next = self.stepped(self.copy_at(x, 0, copy.deepcopy(inner.generators)), u)
+            saver.restore(x[TICKET], generators=copy.deepcopy(inner.generators))
+            with borrowed_global_luck():
+                x_next = self.stepped(saver, u)
         return x_next, x_next[PAID], bool(x_next[ENDED])
 
 
@@ -88,18 +92,29 @@ def _numbers(space: Any, observation: Any) -> list[float]:
 
 def _private(env: Any) -> Saver:
     saver = Saver(env)
-    env.reset(seed=2**32 - 1)  # no episode's seed
+    with borrowed_global_luck():
+        env.reset(seed=2**32 - 1)  # no episode's seed
     return saver
 
 
 def _next_state(task: Copies, x: Array, u: Any, w: Array) -> Array:
-    return task.stepped(task.copy_at(x, seed_of(w[0] if len(w) else x[TICKET])), u)
+    with task.copy_at(x, seed_of(w[0] if len(w) else x[TICKET])) as saver:
+        return task.stepped(saver, u)
+
+
+def global_state() -> tuple[Any, Any]:
+    return np.random.get_state(), random.getstate()
 
 
 @contextmanager
-def same_global_luck() -> Iterator[None]:
-    """Leave the global generators as they were, for an environment that draws from those."""
-    before = np.random.get_state(), random.getstate()
-    yield
-    np.random.set_state(before[0])
-    random.setstate(before[1])
+def borrowed_global_luck(seed: int | None = None) -> Iterator[None]:
+    """For an environment that draws from `np.random` or `random`: the world's stream stays put."""
+    before = global_state()
+    if seed is not None:
+        np.random.seed(divmod(seed, 2**32))
+        random.seed(seed)
+    try:
+        yield
+    finally:
+        np.random.set_state(before[0])
+        random.setstate(before[1])

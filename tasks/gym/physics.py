@@ -2,31 +2,17 @@
 
 import os
 import threading
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any
 
-import joblib
 import mujoco
 import numpy as np
 from mujoco.rollout import Rollout
-from threadpoolctl import ThreadpoolController
 
 from tasks.settings import Array
+from tasks.threads import threads
 
 FEWEST_TO_SHARE = 4  # states; for fewer, waking the threads costs more than it saves
-
-
-@cache
-def _libraries() -> tuple[list[Any], int]:
-    allowed = os.environ.get("OMP_NUM_THREADS", "")
-    most = int(allowed) if allowed.isdigit() else joblib.cpu_count()
-    return ThreadpoolController().lib_controllers[:1], max(most, 1)
-
-
-def threads() -> int:
-    """Every core, unless BLAS is held to fewer, as it is in a sweep."""
-    libraries, most = _libraries()
-    return int(min([most, *(library.num_threads for library in libraries)]))
 
 
 @lru_cache(maxsize=4)
@@ -43,7 +29,7 @@ class Physics:
         self.scratch: list[Any] = []
 
     def run(self, x: Array, actions: Array) -> Array:
-        """The states [N, H, nx] after each of the actions [N, H, nu], from x [N, nx] or [nx]."""
+        """The states [N, H, nx] after each of the actions [N, H, nu], from x [N, nx]."""
         n, nx, length = len(actions), x.shape[-1], actions.shape[1] * self.repeats
         size = threads() if n >= FEWEST_TO_SHARE else 1
         start, states = np.zeros((n, 1 + nx)), np.empty((n, length, 1 + nx))  # time comes first

@@ -105,9 +105,9 @@ class Recipe:
     label: str
     digest: str
 
-    def __init__(self, env: Any, name: str | None = None) -> None:
+    def __init__(self, env: Any, name: str | None, settings: dict[str, Any]) -> None:
         layers, spare = peel(env)
-        self.family, self.label = (name, name) if name else _names(layers)
+        self.family, self.label = (name, name) if name else _names(layers, settings)
         self.action_space = env.action_space
         self.actions = _space(env.action_space, self.label)
         file = io.BytesIO()
@@ -160,12 +160,12 @@ def _kept(frozen: bytes, helper: Callable[[Any], Any], thread: int) -> Any:
     return helper(_thaw(frozen))
 
 
-def _names(layers: list[Any]) -> tuple[str, str]:
-    """The family, and a label that adds the constructor's arguments and the wrappers."""
+def _names(layers: list[Any], settings: dict[str, Any]) -> tuple[str, str]:
+    """The family, and a label that adds the constructor's arguments, settings and wrappers."""
     spec = layers[-1].spec
     family = f"gym:{spec.id if spec else type(layers[-1]).__name__}"
     usual = getattr(gymnasium.registry.get(spec and spec.id), "kwargs", {}) | {"render_mode": None}
-    given = (spec.kwargs if spec else {}) | {"render_mode": None}
+    given = (spec.kwargs if spec else {}) | settings | {"render_mode": None}
     changed = [f"{k}={v!r}" for k, v in given.items() if repr(v) != repr(usual.get(k, ...))]
     wrapped = "".join(f"+{type(layer).__name__}" for layer in reversed(layers[:-1]))
     return family, family + (f"({', '.join(changed)})" if changed else "") + wrapped

@@ -24,12 +24,12 @@ class Robot(GymTask):
     def write(self, inner: Any, x: Array) -> None:
         inner.set_state(*np.split(x, [inner.model.nq]))
 
-    def advance(self, x: Array, u: Array) -> Array:
-        """Next states for x [N, nx] and u [N, nu]."""
-        return self.recipe.kept(Physics).run(x, u[:, None])[:, 0]
+    def paths(self, x: Array, actions: Array) -> Array:
+        """The states [N, H, nx] after each of the actions [N, H, nu], from x [N, nx]."""
+        return self.recipe.kept(Physics).run(x, actions)
 
     def dynamics(self, x: Array, u: Array, w: Array, t: int) -> Numbers:
-        return self.advance(x[None], u[None])[0]
+        return self.paths(x[None], u[None, None])[0, 0]
 
 
 class InvertedPendulum(Robot):

@@ -32,14 +32,14 @@ DERIVED = ("xpos", "xquat", "xmat", "xipos", "site_xpos", "geom_xpos", "cinert",
 
 
 class Shelf:
-    """Snapshots by ticket: a float that equal snapshots share, so a state can carry it."""
+    """Snapshots by ticket: a number from 0 to 1 that equal ones share, so a state can carry it."""
 
     def __init__(self) -> None:
         self.items: OrderedDict[float, bytes] = OrderedDict()
         self.size, self.lock = 0, threading.Lock()
 
     def put(self, snapshot: bytes) -> float:
-        ticket = float(int.from_bytes(hashlib.sha256(snapshot).digest()[:7]) >> 3)
+        ticket = int.from_bytes(hashlib.sha256(snapshot).digest()) / 2**256
         with self.lock:
             if self.items.pop(ticket, None) is None:
                 self.size += len(snapshot)

@@ -92,7 +92,7 @@ def test_a_missing_extra_gets_the_install_command(module, extra):
         "sys.exit(main(['run', '--task', 'gym:Hopper-v5']))"
     )
     assert result.returncode and "Traceback" not in result.stderr
-    assert f"pip install 'planlab[{extra}]'" in result.stderr
+    assert f"pip install '.[{extra}]'" in result.stderr
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 from compare import run_episode
 from models import Known, Model
 from planners import CEM, ILQR, Problem
-from tasks import Pendulum
+from tasks import InputError, Pendulum
 
 
 class Batched(Model):
@@ -72,3 +72,12 @@ def test_single_precision_still_gives_usable_derivatives():
 def test_planning_on_it_is_planning_on_the_same_equations(planner):
     ours, known = (run_episode(Pendulum(steps=8), planner, model=m) for m in (Batched(), Known()))
     assert ours.total_reward == pytest.approx(known.total_reward, rel=1e-5)
+
+
+def test_a_wrong_shape_is_named():
+    class Flat(Model):
+        def predict(self, x, u, w, t):
+            return x[:, 0]
+
+    with pytest.raises(InputError, match="one next state for each row"):
+        run_episode(Pendulum(), CEM(), model=Flat())

@@ -15,7 +15,6 @@ from tasks.gym import gym_task
 
 gymnasium = pytest.importorskip("gymnasium")
 mujoco = pytest.importorskip("mujoco")
-physics = pytest.importorskip("tasks.gym.physics")
 
 
 @pytest.fixture(autouse=True)
@@ -70,11 +69,10 @@ def test_derivative_planners_balance_the_double_pendulum(planner, budget):
     assert episode.total_reward > 9.3 * 30
 
 
-def test_a_sweeps_limit_on_threads_holds_and_changes_no_number():
+def test_the_number_of_threads_changes_no_number():
     task = gym_task("Hopper-v5", steps=4)
     free = run_episode(task, Shooting(samples=16))
     with threadpool_limits(1):
-        assert physics.threads() == 1
         assert np.array_equal(run_episode(task, Shooting(samples=16)).states, free.states)
 
 

@@ -1,7 +1,10 @@
 """Environments that planlab has no equations for, or must not trust its equations on."""
 
+import dataclasses
+import enum
 import random
 import threading
+from collections import deque
 
 import numpy as np
 import pytest
@@ -86,6 +89,52 @@ def test_the_worlds_coin_does_not_leak(planner, source, episodes):
     model = Known(particles=2).bind(task)
     returns = [run_episode(task, planner, 16, s, model=model).total_reward for s in range(episodes)]
     assert np.mean(returns) == pytest.approx(0.5, abs=1.75 / np.sqrt(episodes))  # 3.5 deviations
+
+
+def test_planning_leaves_the_global_stream_to_the_world():
+    class Careless(Coin):
+        def reset(self, *, seed=None, options=None):
+            np.random.seed(seed)
+            return 0, {}
+
+        def step(self, action):
+            return 0, np.random.random(), False, False, {}
+
+    episode = run_episode(gym_task(Careless(), steps=3), CEM(), 100, seed=5, keep_plans=True)
+    assert episode.rewards.tolist() == np.random.RandomState(5).random(3).tolist()
+    assert episode.plans[0].predicted_return != pytest.approx(episode.total_reward)
+
+
+def test_state_of_any_shape_is_copied():
+    Mood = enum.Enum("Mood", "CALM CROSS")
+
+    @dataclasses.dataclass
+    class Pet:
+        owner: gymnasium.Env
+        mood: Mood = Mood.CALM
+        meals: deque = dataclasses.field(default_factory=deque)
+
+    class Keeper(Coin):
+        observation_space = spaces.Dict(fed=spaces.Discrete(99), name=spaces.Text(5))
+
+        def reset(self, *, seed=None, options=None):
+            self.pet, self.pay = Pet(self), self.little
+            return {"fed": 0, "name": "rex"}, {}
+
+        def little(self):
+            return 1.0
+
+        def step(self, action):
+            pet = self.pet
+            pet.meals.append(action)
+            pet.mood = Mood.CROSS if action else Mood.CALM
+            if len(pet.meals) == 2:
+                pet.owner.pay = lambda: 10.0
+            reward = self.pay() * pet.mood.value + sum(pet.meals)
+            return {"fed": len(pet.meals), "name": "rex"}, reward, False, False, {}
+
+    episode = run_episode(gym_task(Keeper(), steps=3), UCT(), 200)
+    assert episode.rewards.tolist() == [2 + 1, 20 + 2, 20 + 3]
 
 
 @pytest.mark.parametrize(("shown", "best"), [(False, 0.6), (True, 1.0)])
