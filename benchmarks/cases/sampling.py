@@ -7,7 +7,7 @@ from statistics import geometric_mean
 from typing import Any
 
 import numpy as np
-from measure import Remote, Row, race, same_mean
+from measure import THREADS, Remote, Row, race, same_mean
 from peer import Peer
 from peers.serve import Work
 
@@ -18,15 +18,20 @@ from tasks.settings import Array
 
 STARTS = [(Pendulum(), np.array([2.0, 0.0])), (Cartpole(), np.array([0.0, 0.1, 0.0, 0.0]))]
 HORIZON, ITERATIONS, SIGMA, TEMPERATURE = 30, 5, 0.5, 1.0
-# XLA's defaults are far from its best on a CPU. The last flag compiles a whole loop as one call.
+# XLA's defaults are far from its best on a CPU. WHOLE_LOOPS compiles a whole loop as one call.
 WIDE = "--xla_cpu_prefer_vector_width=512 --xla_cpu_enable_fast_math=true"
 WHOLE_LOOPS = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=100000000"
+TUNED = [
+    {"XLA_FLAGS": WIDE},
+    {"XLA_FLAGS": f"{WIDE} {WHOLE_LOOPS}"},
+    {"XLA_FLAGS": f"{WIDE} {WHOLE_LOOPS}", "ONE_CORE": "1"},  # spares it waking other threads
+]
 
 
 @contextmanager
-def jax_processes(flags: Sequence[str]) -> Iterator[list[Peer]]:
+def jax_processes(settings: Sequence[dict[str, str]]) -> Iterator[list[Peer]]:
     with ExitStack() as stack:
-        yield [stack.enter_context(Peer("jax", "with_jax", XLA_FLAGS=each)) for each in flags]
+        yield [stack.enter_context(Peer("jax", "with_jax", **each)) for each in settings]
 
 
 def decision(planner: Planner, task: Task, x: Array, horizon: int, model: Any = None) -> Work:
@@ -58,7 +63,7 @@ def described(task: Task, x: Array, samples: int) -> dict[str, Any]:
 
 def against_jax() -> Iterator[Row]:
     rows = []
-    with jax_processes([WIDE, f"{WIDE} {WHOLE_LOOPS}"]) as peers:
+    with jax_processes(TUNED) as peers:
         for name, (task, x), n in itertools.product(("CEM", "MPPI"), STARTS, (64, 400, 4096)):
             problem = described(task, x, n) | {"temperature": TEMPERATURE * (name == "MPPI")}
             row = race(
@@ -82,9 +87,9 @@ def against_pytorch_mppi() -> Iterator[Row]:
             problem = described(task, x, 400) | {"temperature": TEMPERATURE}
             yield race(
                 f"MPPI, `{task.name()}`, 400 samples",
-                "pytorch-mppi, float32",
+                "pytorch-mppi, float32, eager",
                 decision(sampler("MPPI", 400), task, x, HORIZON),
-                [Remote(peer, "mppi", **problem)],
+                [Remote(peer, "mppi", **problem, threads=n) for n in THREADS],
                 same_returns(task, x, HORIZON),
                 seeds=12,
             )

@@ -8,28 +8,30 @@ import numpy as np
 from measure import Remote, Row, race, same_mean
 from peer import Peer
 
-from cases.sampling import WHOLE_LOOPS, WIDE, decision, jax_processes
+from cases.sampling import TUNED, decision, jax_processes
 from planners import UCT
 from tasks import Discrete, Pendulum, Task
 from tasks.settings import Array
 
 
 def against_mctx(simulations: int = 500, horizon: int = 20, grid: int = 3) -> Iterator[Row]:
-    """The pendulum has begun to fall, and only full torque against it saves it."""
+    """The pendulum has begun to fall, and the best first action is full torque against it."""
     x = np.array([0.3, 0.2])
+    planner = UCT(simulations=simulations, grid=grid, exploration=1.0)
 
     def check(plans: list[Any], theirs: list[float]) -> tuple[bool, str]:
         ours = mode(plan.action(0, x)[0] for plan in plans)
-        return ours == mode(theirs), f"torques {ours:g} and {mode(theirs):g}"
+        # A simulation that adds no node would be less work than one of mctx's.
+        all_grew = all(plan.tree.size[0] == 2 * simulations + 1 for plan in plans)
+        return all_grew and ours == mode(theirs), f"torques {ours:g} and {mode(theirs):g}"
 
     problem = {"x": x, "horizon": horizon, "simulations": simulations, "grid": grid}
-    settings = {"XLA's defaults": [""], "loops compiled whole": [f"{WIDE} {WHOLE_LOOPS}"]}
-    for name, flags in settings.items():
-        with jax_processes(flags) as peers:
+    for name, settings in ("XLA's defaults", [{}]), ("XLA tuned", TUNED):
+        with jax_processes(settings) as peers:
             yield race(
                 "UCT simulation, `pendulum`",
                 f"mctx, float32, {name}",
-                decision(UCT(simulations=simulations, grid=grid), Pendulum(), x, horizon),
+                decision(planner, Pendulum(), x, horizon),
                 [Remote(peer, "tree_search", **problem) for peer in peers],
                 check,
                 target=25,

@@ -40,4 +40,6 @@ def serve(module: Any) -> None:
 
 
 if __name__ == "__main__":
+    if os.environ.get("ONE_CORE") and hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
     serve(importlib.import_module(sys.argv[1]))

@@ -89,6 +89,7 @@ def train(
 
     def fit(seed: int) -> Any:
         torch.set_num_threads(threads)
+        torch.manual_seed(seed)
         model = ensemble(*sizes, input_scale)
         model.target_is_delta = False
         trainer = ModelTrainer(model)

@@ -9,7 +9,14 @@ from serve import Work
 
 
 def mppi(
-    task: str, x: Any, horizon: int, samples: int, iterations: int, sigma: float, temperature: float
+    task: str,
+    x: Any,
+    horizon: int,
+    samples: int,
+    iterations: int,
+    sigma: float,
+    temperature: float,
+    threads: int,
 ) -> Work:
     limit, step = equations.LIMITS[task], getattr(equations, task)
     start, rewards = torch.tensor(x, dtype=torch.float32), []
@@ -26,6 +33,8 @@ def mppi(
 
     @torch.inference_mode()
     def decide(seed: int) -> Any:
+        torch.set_num_threads(threads)
+        torch.manual_seed(seed)
         controller.U = torch.zeros(horizon, 1)
         for _ in range(iterations):
             controller.command(start, shift_nominal_trajectory=False)
