@@ -105,7 +105,7 @@ class Translator:
         self._copies: dict[Any, Any] = {}
         self._types: dict[Layout, Any] = {}
 
-    def function(self, original: FunctionType) -> Any:
+    def function(self, original: Any) -> Any:
         """A copy that Numba can call, whose helpers are such copies too."""
         if original not in self._copies:
             # Numba's cache imports the module named here, and a worker has no user's module.
@@ -137,7 +137,7 @@ class Translator:
             return value if self.vectorised else self.function(value)
         if isinstance(value, FunctionType):
             package, beside = (str(f.__module__).partition(".")[0] for f in (value, user))
-            own = is_users(package) or package in ("tasks", beside)
+            own = is_users(package) or package in ("tasks", "compare", beside)
             return self.function(value) if own else value
         return value
 
@@ -159,7 +159,7 @@ class Translator:
 
             return kind(address), emit
 
-        return load  # type: ignore[no-any-return]
+        return load
 
     def _fields(self, layout: Layout) -> Iterator[tuple[str, Layout]]:
         return ((name, part) for name, part in layout.detail if part.kind != "method")
