@@ -130,13 +130,14 @@ class Dynamics:
         """The mean return of each sequence in actions [H, nu, N], and the live particle-steps."""
         particles, noise = self.draw(rng, len(actions))
         returns = np.zeros((len(particles), actions.shape[2]))
+        width = min(self.width, (actions.shape[2] + 7) // 8 * 8 | 8)
         work = returns.size * len(actions)
         shares = self._threads() if work * self._pace > WORTH_SHARING else 1
 
         def roll_out(share: int) -> int:
-            block = np.zeros((sim.w + sim.nw, min(self.width, actions.shape[2] | 8)))
+            room = np.zeros((sim.w + sim.nw + 1, width))
             return rollouts.roll_out(
-                sim, block, x, t, actions, particles, noise, returns, share, shares
+                sim, room, x, t, actions, particles, noise, returns, share, shares
             )
 
         began = perf_counter()

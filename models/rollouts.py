@@ -37,7 +37,7 @@ def all_within(actions: Array, low: Array, high: Array, whole: bool) -> bool:
 @compiled
 def roll_out(
     sim: Simulator,
-    block: Array,
+    room: Array,  # [rows + 1, width], for a block
     x: Array,  # [nx]
     start: int,
     actions: Array,  # [H, nu, N]
@@ -48,9 +48,11 @@ def roll_out(
     shares: int,
 ) -> int:
     """Add up each sequence's return for each particle, and count the live steps."""
-    (P, N), steps = returns.shape, 0
-    batches = -(-N // block.shape[1])
-    size = min((-(-N // batches) + 7) // 8 * 8, block.shape[1])  # even batches, in whole vectors
+    (P, N), rows, width, steps = returns.shape, len(room) - 1, room.shape[1], 0
+    skip = min(-np.int64(room.ctypes.data) % 64 // 8, width)  # to start on a cache line
+    block = room.reshape(-1)[skip : skip + rows * width].reshape(rows, width)
+    batches = -(-N // width)
+    size = min((-(-N // batches) + 7) // 8 * 8, width)  # even batches, in whole vectors
     for job in range(share, -(-N // size) * P, shares):
         first, p = job // P * size, job % P
         live = n = min(size, N - first)

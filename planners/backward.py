@@ -6,16 +6,15 @@ With z = (x, u), a step has dynamics x' = F z + c and cost 1/2 z'Hz + g'z. The c
 
 from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from models.dynamics import Expansion
+from models.kernels import small
 from models.kernels.jit import compiled, inline
 from planners import boxqp
 from tasks.settings import Array
-
-UNROLLED_UP_TO = 16  # nx + nu; such short loops run several times faster with their sizes fixed
 
 
 class Law(NamedTuple):
@@ -28,63 +27,67 @@ class Law(NamedTuple):
     change: Array  # [2]: a step of length a changes the cost by a change[0] + a^2 change[1]
 
 
+class Step(NamedTuple):
+    """The law at the step in hand."""
+
+    K: Array
+    k: Array
+    P: Array
+    p: Array
+    Q: Array
+    q: Array
+
+
 @inline
 def q_function(
-    nx: int, n: int, e: Expansion, c: Array, law: Law, t: int, F: Array, PF: Array
+    e: Expansion, c: Array, t: int, now: Step, F: Array, PF: Array, multiply: Any
 ) -> None:
     """Q = H + F'PF and q = g + F'(p + Pc), with the next step's P and p."""
-    P, p, Q, q = law.P[t + 1], law.p[t + 1], law.Q[t], law.q[t]
+    (nx, n), P, p, Q, q = F.shape, now.P, now.p, now.Q, now.q
     for j in range(n):
         q[j] = e.g[j, t]
-        for i in range(nx):
-            F[i, j], PF[i, j] = e.F[i, j, t], 0.0
-        for i in range(n):
-            Q[j, i] = e.H[j, i, t]
     for i in range(nx):
         slope = p[i]
         for m in range(nx):
             slope += P[i, m] * c[t, m]
-            for j in range(n):
-                PF[i, j] += P[i, m] * F[m, j]
         for j in range(n):
+            F[i, j] = e.F[i, j, t]
             q[j] += F[i, j] * slope
+    multiply(P, F, PF)
+    multiply(F.T, PF, Q)
     for i in range(n):
-        for m in range(nx):
-            for j in range(n):
-                Q[i, j] += F[m, i] * PF[m, j]
+        for j in range(n):
+            Q[i, j] += e.H[i, j, t]
 
 
 @inline
-def add_curvature(nx: int, n: int, F_zz: Array, law: Law, t: int) -> None:
+def add_curvature(F_zz: Array, t: int, now: Step) -> None:
     """DDP's one extra term: the dynamics' second derivatives, weighted by the next step's p."""
-    for m in range(nx):
-        for i in range(n):
-            for j in range(n):
-                law.Q[t, i, j] += law.p[t + 1, m] * F_zz[t, m, i, j]
+    for m in range(len(now.p)):
+        for i in range(len(now.q)):
+            for j in range(len(now.q)):
+                now.Q[i, j] += now.p[m] * F_zz[t, m, i, j]
 
 
 @inline
-def gains(
-    nx: int, nu: int, law: Law, t: int, mu: float, low: Array, high: Array, work: tuple[Array, ...]
-) -> bool:
+def gains(now: Step, mu: float, low: Array, high: Array, work: tuple[Array, ...]) -> bool:
     """k minimises Q within the limits; K = (Quu + mu I)^-1 Qux, but 0 where a limit holds."""
-    Quu, free, L, scratch = work
-    Q, K = law.Q[t], law.K[t]
+    (nu, nx), (Quu, free, L, scratch) = now.K.shape, work
     for i in range(nu):
         for j in range(nu):
-            Quu[i, j] = Q[nx + i, nx + j] + (mu if i == j else 0.0)
+            Quu[i, j] = now.Q[nx + i, nx + j] + (mu if i == j else 0.0)
         for j in range(nx):
-            K[i, j] = Q[nx + i, j]
-    if not boxqp.minimise(nu, Quu, law.q[t, nx:], low[t], high[t], law.k[t], free, L, scratch):
+            now.K[i, j] = now.Q[nx + i, j]
+    if not boxqp.minimise(nu, Quu, now.q[nx:], low, high, now.k, free, L, scratch):
         return False
-    boxqp.solve(nu, nx, L, K)
+    boxqp.solve(nu, nx, L, now.K)
     return True
 
 
 @inline
-def value(nx: int, nu: int, law: Law, t: int, mu: float) -> None:
+def value(now: Step, mu: float, change: Array) -> None:
     """Put u = k - K x into Q. The mu terms take the regulariser back out of the cost-to-go."""
-    K, k, P, p, Q, q = law.K[t], law.k[t], law.P[t], law.p[t], law.Q[t], law.q[t]
+    (nu, nx), (K, k, P, p, Q, q) = now.K.shape, now
     for i in range(nx):
         p[i] = q[i]
         for j in range(nx):
@@ -95,9 +98,9 @@ def value(nx: int, nu: int, law: Law, t: int, mu: float) -> None:
             p[i] += pull * k[a]
             for j in range(nx):
                 P[i, j] -= pull * K[a, j]
-        law.change[0] += k[a] * q[nx + a]
+        change[0] += k[a] * q[nx + a]
         for b in range(nu):
-            law.change[1] += k[a] * Q[nx + a, nx + b] * k[b] / 2
+            change[1] += k[a] * Q[nx + a, nx + b] * k[b] / 2
     for i in range(nx):  # rounding would otherwise grow into an asymmetric P
         for j in range(i):
             P[i, j] = P[j, i]
@@ -106,27 +109,41 @@ def value(nx: int, nu: int, law: Law, t: int, mu: float) -> None:
 @cache
 def _sweep(fixed_nx: int, fixed_nu: int) -> Callable[..., int]:
     def sweep(
-        e: Expansion,
-        c: Array,
-        F_zz: Array,
-        mu: float,
-        low: Array,
-        high: Array,
-        law: Law,
-        work: tuple[Array, ...],
+        e: Expansion, c: Array, F_zz: Array, mu: float, low: Array, high: Array, law: Law
     ) -> int:
         nx, nu = fixed_nx or law.K.shape[2], fixed_nu or law.K.shape[1]
-        for t in range(len(law.K) - 1, -1, -1):
-            q_function(nx, nx + nu, e, c, law, t, work[0], work[1])
+        if fixed_nx:
+            new, multiply = small.new, small.multiply
+        else:
+            new, multiply = np.empty, small.blas
+        n, T = nx + nu, len(law.K)
+        now = Step(new((nu, nx)), new((nu,)), new((nx, nx)), new((nx,)), new((n, n)), new((n,)))
+        F, PF = new((nx, n)), new((nx, n))
+        work = new((nu, nu)), new((nu,)), new((nu, nu)), new((nu, 1))
+        small.assign(now.P, law.P[T], nx * nx)
+        small.assign(now.p, law.p[T], nx)
+        for t in range(T - 1, -1, -1):
+            q_function(e, c, t, now, F, PF, multiply)
             if len(F_zz):
-                add_curvature(nx, nx + nu, F_zz, law, t)
-            if not gains(nx, nu, law, t, mu, low, high, work[2:]):
+                add_curvature(F_zz, t, now)
+            if not gains(now, mu, low[t], high[t], work):
                 return t
-            value(nx, nu, law, t, mu)
+            value(now, mu, law.change)
+            _record(now, law, t)
         return -1
 
     sweep.__qualname__ += f"_{fixed_nx}_{fixed_nu}"
-    return compiled(sweep)
+    return compiled(sweep, allocates=not fixed_nx)
+
+
+@inline
+def _record(now: Step, law: Law, t: int) -> None:
+    small.assign(law.K[t], now.K, now.K.size)
+    small.assign(law.k[t], now.k, now.k.size)
+    small.assign(law.P[t], now.P, now.P.size)
+    small.assign(law.p[t], now.p, now.p.size)
+    small.assign(law.Q[t], now.Q, now.Q.size)
+    small.assign(law.q[t], now.q, now.q.size)
 
 
 def backward_pass(
@@ -148,15 +165,7 @@ def backward_pass(
     )  # fmt: skip
     law.P[T], law.p[T] = final or (0.0, 0.0)
     low, high = limits or (np.full((T, nu), -np.inf), np.full((T, nu), np.inf))
-    work = (
-        empty((nx, n)),
-        empty((nx, n)),
-        empty((nu, nu)),
-        empty(nu, bool),
-        empty((nu, nu)),
-        empty((nu, 1)),
-    )
-    sweep = _sweep(nx, nu) if unroll and n <= UNROLLED_UP_TO else _sweep(0, 0)
+    sweep = _sweep(nx, nu) if unroll and n <= small.LARGEST_SIDE else _sweep(0, 0)
     c, F_zz = np.zeros((T, nx)) if c is None else c, empty((0, nx, n, n)) if F_zz is None else F_zz
-    failed_at = sweep(expansion, c, F_zz, mu, low, high, law, work)
+    failed_at = sweep(expansion, c, F_zz, mu, low, high, law)
     return law if failed_at < 0 else None

@@ -1,6 +1,7 @@
 """A problem's model one transition at a time, metered, for searches that run compiled."""
 
 from collections.abc import Callable
+from math import log, sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,12 +18,14 @@ from tasks.settings import Array
 
 RANDOM, REPEAT, REST, FUNCTION = range(4)  # playout policies
 QUANTILES = ndtri((np.arange(2**16) + 0.5) / 2**16).astype(np.float32)  # of the normal
+ROOT_LOGS = np.sqrt(np.log(np.arange(1024).clip(1)))
 
 
 class Stepper(NamedTuple):
     sim: Simulator
     block: Array  # one column
-    state: Array  # these two are views of that column
+    column: Array  # these three are views of it
+    state: Array
     action: Array
     taken: Array  # [1]: steps so far
     allowed: int  # steps that the budget pays for
@@ -30,6 +33,7 @@ class Stepper(NamedTuple):
     quantiles: Array
     space: Array  # [6, nu]: the searched range, the limits, rest, and the grid's spacing
     levels: int  # the grid's points on each axis, or 0 for no grid
+    grid_size: int
     playout: int
     policy: int  # a kernel, for a FUNCTION playout
     policy_data: int
@@ -50,18 +54,18 @@ class Stepping:
         self, problem: Problem, x: Array, rng: np.random.Generator, grid: int | None, playout: Any
     ) -> None:
         sim, block = problem.single_steps(x)
-        column, space = block[:, 0], problem.actions
+        column, space = block.reshape(-1), problem.actions
         top = space.high if isinstance(space, Discrete) else space.search_high
         levels = space.n if isinstance(space, Discrete) else grid or 0
         spacing = (top - space.search_low) / max(levels - 1, 1)
         self.problem = problem
         self.policy = _policy_kernel(problem, playout) if callable(playout) else (0, 0)
         self.stepper = Stepper(
-            sim, block, column[X : sim.u], column[sim.u : sim.next], np.zeros(1, np.int64),
+            sim, block, column, column[X : sim.u], column[sim.u : sim.next], np.zeros(1, np.int64),
             int(min(problem.remaining, 2**40)) // problem.particle_cost,
             rng.bit_generator.random_raw(1), QUANTILES,
             np.array([space.search_low, top, space.low, space.high, space.rest, spacing]),
-            levels,
+            levels, min(levels**sim.nu, 2**53),
             FUNCTION if callable(playout) else ("random", "repeat", "rest").index(playout),
             *self.policy[:2],
         )  # fmt: skip
@@ -103,16 +107,22 @@ def uniform(s: Stepper) -> float:
 
 
 @inline
+def root_log(visits: float) -> float:
+    """sqrt(log(visits)), which every level of every simulation would otherwise wait for."""
+    return ROOT_LOGS[int(visits)] if visits < len(ROOT_LOGS) else sqrt(log(visits))
+
+
+@inline
 def begin(s: Stepper, x: Array) -> None:
     """Start a simulation at x, as one particle of the model."""
     copy(s.state, x, s.sim.nx)
-    s.block[PARTICLE, 0] = int(uniform(s) * 2**20)
+    s.column[PARTICLE] = int(uniform(s) * 2**20)
 
 
 @inline
 def advance(s: Stepper, t: int) -> tuple[float, bool]:
     """Play `s.action` at step t, with fresh noise; gives the reward and whether that ended it."""
-    column = s.block[:, 0]
+    column = s.column
     column[TIME] = t
     for j in range(s.sim.nw):
         column[s.sim.w + j] = s.quantiles[int(uniform(s) * len(s.quantiles))]
@@ -124,14 +134,15 @@ def advance(s: Stepper, t: int) -> tuple[float, bool]:
 
 @inline
 def grid_size(s: Stepper) -> int:
-    return int(min(float(s.levels) ** s.sim.nu, 2.0**53))
+    return s.grid_size
 
 
 @inline
 def grid_action(s: Stepper, index: int) -> None:
-    for j in range(s.sim.nu):
-        _set_level(s, j, index % s.levels)
-        index //= s.levels
+    for j in range(s.sim.nu - 1):
+        index, level = divmod(index, s.levels)
+        _set_level(s, j, level)
+    _set_level(s, s.sim.nu - 1, index)
 
 
 @inline

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.compiler import Compiler
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -23,6 +24,23 @@ _OPTIONS: dict[str, Any] = ARITHMETIC | {"_nrt": False, "no_cfunc_wrapper": True
 _modules_with_compiled_code: set[str] = set()
 
 
+class _OptimisedByCaller(Compiler):
+    """Numba would vectorise a helper before inlining it, when it cannot yet see constant sizes.
+
+    Should Numba rename the step that this skips, the only loss is speed.
+    """
+
+    def compile_extra(self, function: Any) -> Any:
+        library = self.state.targetctx.codegen().create_library(function.__qualname__)
+        library.enable_object_caching()
+        library._optimize_final_module = lambda: None
+        self.state.library = library
+        return super().compile_extra(function)
+
+
+_INLINED: dict[str, Any] = {"forceinline": True, "pipeline_class": _OptimisedByCaller}
+
+
 def _helper(function: Function, **options: Any) -> Function:
     _modules_with_compiled_code.add(function.__module__)
     return cast(Function, register_jitable(**_OPTIONS | options)(function))
@@ -30,12 +48,12 @@ def _helper(function: Function, **options: Any) -> Function:
 
 def inline(function: Function) -> Function:
     """A helper that is compiled into its compiled callers."""
-    return _helper(function, forceinline=True)
+    return _helper(function, **_INLINED)
 
 
 def exact(function: Function) -> Function:
     """The same, with its arithmetic left exactly as written."""
-    return _helper(function, forceinline=True, fastmath=False)
+    return _helper(function, **_INLINED, fastmath=False)
 
 
 def called(function: Function) -> Function:
@@ -50,9 +68,10 @@ def stamped(function: Function) -> Function:
     return function
 
 
-def compiled(function: Function) -> Function:
+def compiled(function: Function, allocates: bool = False) -> Function:
     """A function called from Python; it is compiled on first use and then kept on disk."""
-    return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(stamped(function)))
+    options = _OPTIONS | {"_nrt": allocates}
+    return cast(Function, numba.njit(cache=True, nogil=True, **options)(stamped(function)))
 
 
 @cache
