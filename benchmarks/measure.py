@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from peer import Peer
 from peers.serve import Work, burst
+from threadpoolctl import threadpool_limits
 
 THREADS = sorted({1, os.cpu_count() or 1})  # for a peer to choose from
 ROUNDS, BURST_SECONDS = 5, 0.08
@@ -41,11 +42,26 @@ class Remote:
         return float(self.peer.ask("time", self.index, BURST_SECONDS))
 
 
+class OneThread:
+    """Our own work in the peer's place."""
+
+    def __init__(self, work: Work) -> None:
+        self.work = work
+
+    def __call__(self, seed: int) -> Any:
+        with threadpool_limits(1):
+            return self.work(seed)
+
+    def burst(self) -> float:
+        with threadpool_limits(1):
+            return burst(self.work, BURST_SECONDS)
+
+
 def race(
     work: str,
     peer: str,
     ours: Work,
-    theirs: Sequence[Remote],
+    theirs: Sequence[Remote | OneThread],
     check: Callable[[list[Any], list[Any]], tuple[bool, str]],
     target: float | None = None,
     seeds: int = 1,

@@ -25,6 +25,7 @@ BENCHMARKS = {
     "openspiel": search.against_openspiel,
     "planning": ensembles.planning,
     "training": ensembles.training,
+    "cores": ensembles.cores,
     "mujoco": commands.mujoco,
     "commands": commands.start_up,
 }

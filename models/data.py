@@ -33,8 +33,8 @@ class System(NamedTuple):
             raise InputError(f"{what} is for {self.task}, not {wanted.task}; use it with that task")
         if (self.nx, self.nu) != (wanted.nx, wanted.nu):
             raise InputError(
-                f"{what} has {self.nx} state and {self.nu} action coordinates, but {task.label} has "
-                f"{wanted.nx} and {wanted.nu}; use it with the task that it is for"
+                f"{what} has {self.nx} state and {self.nu} action coordinates, but {task.label} "
+                f"has {wanted.nx} and {wanted.nu}; use it with the task that it is for"
             )
 
 

@@ -125,7 +125,8 @@ class Ensemble(Model):
         nx, nu, n = self.system.nx, self.system.nu, len(x)
         if np.shape(x) != (n, nx) or np.shape(u) != (n, nu):
             raise InputError(
-                f"x and u must have shapes (N, {nx}) and (N, {nu}), not {np.shape(x)} and {np.shape(u)}"
+                f"x and u must have shapes (N, {nx}) and (N, {nu}), "
+                f"not {np.shape(x)} and {np.shape(u)}"
             )
         block = np.zeros((X + 3 * nx + nu + 1, n))
         block[PARTICLE], block[X : X + nx + nu] = member, np.hstack([x, u]).T
@@ -146,7 +147,7 @@ class Ensemble(Model):
         return Uncertainty(means.mean(axis=0), variances.mean(axis=0), means.var(axis=0))
 
     def fan(self, x: Array, actions: Array, each: int = 20, seed: int = 0) -> Array:
-        """Particle paths under actions [H, nu], as [H + 1, members, each, nx]; each keeps its member."""
+        """Paths [H + 1, members, each, nx] under actions [H, nu]; a particle keeps its member."""
         rng, member = np.random.default_rng(seed), np.arange(self.members).repeat(each)
         states = [np.tile(np.asarray(x, dtype=float), (len(member), 1))]
         for u in np.asarray(actions, dtype=float):

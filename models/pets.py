@@ -56,7 +56,8 @@ class PE(Learner):
         )
         return Ensemble(
             system=data.system, coding=coding, sizes=sizes, weights=weights, linear_units=SWISH,
-            probabilistic=self.probabilistic, propagation=self.propagation, particles=self.particles,
+            probabilistic=self.probabilistic, propagation=self.propagation,
+            particles=self.particles,
         )  # fmt: skip
 
     def train(

@@ -6,15 +6,15 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from measure import THREADS, Remote, Row, race
+from measure import THREADS, OneThread, Remote, Row, race
 from peer import Peer
 
-from cases.sampling import decision
+from cases.sampling import ITERATIONS, decision, sampler
 from models import PE, Known
 from models.data import Dataset, System
 from models.ensemble import Coding
 from models.networks.passes import layers_of
-from planners import CEM, Problem
+from planners import Problem
 from tasks import Cartpole
 
 TASK, ROWS, BATCH, EPOCHS = Cartpole(), 3200, 32, 5
@@ -47,7 +47,7 @@ def shared_networks(layers: int, width: int) -> tuple[Any, Any]:
 def planning(horizon: int = 25) -> Iterator[Row]:
     """The check is that both sides predict the same returns for a few random sequences."""
     probes = TASK.actions.sample(np.random.default_rng(0), 8, horizon)
-    x, search = np.array([0.0, 0.1, 0.0, 0.0]), {"samples": 400, "iterations": 5}
+    x, search = np.array([0.0, 0.1, 0.0, 0.0]), {"samples": 400, "iterations": ITERATIONS}
     with Peer("torch", "with_mbrl") as peer:
         for layers, width, target in (3, 64, 5), (4, 200, 2.5):
             model, networks = shared_networks(layers, width)
@@ -59,7 +59,7 @@ def planning(horizon: int = 25) -> Iterator[Row]:
             yield race(
                 f"CEM on five {layers} × {width} networks",
                 "mbrl-lib, float32",
-                decision(CEM(**search), TASK, x, horizon, model),
+                decision(sampler("CEM", 400), TASK, x, horizon, model),
                 [Remote(peer, "plan", **problem, horizon=horizon, threads=n) for n in THREADS],
                 lambda *_, e=error: (e < 0.05, f"returns within {e:.1%} of their range"),
                 target,
@@ -97,3 +97,19 @@ def training() -> Iterator[Row]:
                 check,
                 target=3,
             )
+
+
+def cores(horizon: int = 25) -> Iterator[Row]:
+    """Ours against itself on one thread, as a sweep's worker has it."""
+    model = learner(3, 64).fit(transitions(0), np.random.default_rng(0))
+    for work, believed, samples in ("known", Known(), 4096), ("five 3 × 64 networks", model, 400):
+        planner = sampler("CEM", samples)
+        ours, alone = (decision(planner, TASK, np.zeros(4), horizon, believed) for _ in range(2))
+        yield race(
+            f"CEM, `cartpole`, {work}, {samples:,} samples",
+            "ours on one thread",
+            ours,
+            [OneThread(alone)],
+            lambda a, b: (np.array_equal(a[-1].actions, b[-1].actions), "plans equal bit for bit"),
+            seeds=2,
+        )

@@ -17,7 +17,10 @@ from tasks import Linear, Unicycle
 
 def ilqr() -> Iterator[Row]:
     """From zero actions, with tolerances at which both stop after the same iteration."""
-    task, planner = Unicycle(), ILQR(restarts=0)
+    task, planner = (
+        Unicycle(),
+        ILQR(restarts=0, tolerance=1e-8, step="line-search", regularisation=0.0),
+    )
     x = np.array(task.start(np.random.default_rng(0)))
     problem = {"x": x, "steps": task.steps, "tolerance": 1e-5}
 

@@ -53,7 +53,9 @@ def same_returns(task: Task, x: Array, horizon: int) -> Any:
 
 def sampler(name: str, samples: int) -> Planner:
     sizes: dict[str, Any] = {"samples": samples, "iterations": ITERATIONS, "sigma": SIGMA}
-    return CEM(**sizes) if name == "CEM" else MPPI(**sizes, temperature=TEMPERATURE)
+    if name == "MPPI":
+        return MPPI(**sizes, temperature=TEMPERATURE)
+    return CEM(**sizes, elite_share=0.1, inertia=0.1, execute="mean")
 
 
 def described(task: Task, x: Array, samples: int) -> dict[str, Any]:

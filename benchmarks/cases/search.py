@@ -17,7 +17,7 @@ from tasks.settings import Array
 def against_mctx(simulations: int = 500, horizon: int = 20, grid: int = 3) -> Iterator[Row]:
     """The pendulum has begun to fall, and the best first action is full torque against it."""
     x = np.array([0.3, 0.2])
-    planner = UCT(simulations=simulations, grid=grid, exploration=1.0)
+    planner = UCT(simulations=simulations, grid=grid, exploration=1.0, playout="random")
 
     def check(plans: list[Any], theirs: list[float]) -> tuple[bool, str]:
         ours = mode(plan.action(0, x)[0] for plan in plans)
@@ -63,7 +63,7 @@ def against_openspiel(simulations: int = 1000) -> Iterator[Row]:
         roots = [plan.tree.nodes[0] for plan in plans]
         return same_mean("root values", [r["total"] / r["visits"] for r in roots], theirs)
 
-    planner = UCT(simulations=simulations, exploration=1.0)
+    planner = UCT(simulations=simulations, exploration=1.0, playout="random")
     with Peer("openspiel", "with_openspiel") as peer:
         yield race(
             "UCT simulation, catch",
