@@ -1,1 +1,133 @@
-"""Prepared experiments for lectures."""
+"""Prepared lecture experiments, one to a file.
+
+A study's `measure()` runs the experiment, and its `present(data)` makes a `Finding` of the result.
+"""
+
+import ast
+import io
+import json
+import sys
+import zipfile
+import zlib
+from dataclasses import asdict
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from compare.files import naming, new_folder, slug, write_whole
+from compare.fitting import cache_folder
+from compare.render import Table
+from compare.specs import from_file
+from tasks import InputError
+from tasks.errors import suggest
+from tasks.fingerprint import fingerprint, source_digest
+
+STUDIES = (
+    "contraction", "dimension", "feedback", "robustness", "newton",
+    "uncertainty", "pets", "horizon", "tree", "distil",
+)  # fmt: skip
+FINDING = "finding.json"
+Files = dict[str, bytes]  # a finished report, by file name
+
+
+def source(name: str) -> Path:
+    """The file of a built-in study, or a student's own."""
+    if name.endswith(".py"):
+        return Path(name)
+    if name not in STUDIES:
+        raise InputError(f"there is no study '{name}'; {suggest(name, STUDIES)}")
+    return Path(__file__).with_name(f"{name}.py")
+
+
+def description(name: str) -> str:
+    """The file's docstring, whose first paragraph is the question."""
+    return ast.get_docstring(ast.parse(source(name).read_bytes())) or ""
+
+
+def run_study(name: str, out: str | None = None, again: bool = False, command: str = "") -> Path:
+    """Print the finding, and write its report to a new folder. A kept result is used if it can be."""
+    path, steps = source(name), _steps(name)
+    new_folder(out, "")  # refuse a folder in use before the work, not only after it
+    kept = cache_folder() / "studies" / f"{slug(path.stem)}-{_key(path, steps)}.zip"
+    files = None if again else _recall(kept)
+    if fresh := files is None:
+        print(f"Running {name}; the result is kept for next time.", file=sys.stderr)
+    files = files or _keep(kept, _perform(*steps, command=command or f"planlab study {name}"))
+
+    finding = json.loads(files[FINDING])
+    for table in finding["tables"]:
+        Table(**table).show()
+    print(finding["sentence"], end="\n\n")
+    folder = new_folder(out, f"study-{slug(path.stem)}")
+    folder.mkdir(parents=True, exist_ok=True)
+    for file, content in files.items():
+        with naming(folder / file), (folder / file).open("xb") as stream:
+            stream.write(content)
+    print(f"Figures and tables are in {folder}; {folder / 'report.html'} shows them all.")
+    if not fresh:
+        print("This result was kept from an earlier run; --again repeats the experiment.")
+    if name in STUDIES:
+        print(f"To change the experiment, copy {path} and run `planlab study` on the copy.")
+    return folder
+
+
+def _steps(name: str) -> list[Any]:
+    if name in STUDIES:
+        module = import_module(f"compare.studies.{name}")
+        return [module.measure, module.present]
+    steps = [from_file(f"{name}:{step}", {}) for step in ("measure", "present")]
+    if not all(map(callable, steps)):
+        raise InputError(f"{name}: `measure` and `present` must be functions")
+    return steps
+
+
+def _key(path: Path, steps: list[Any]) -> str:
+    """Changes with the study, with what it reads of the user's other files, and with planlab."""
+    here = Path(__file__).parent
+    shared = [*sorted(here.parent.glob("*.py")), here / "__init__.py", here / "slides.py"]
+    texts = [file.read_bytes() for file in (path, *shared)]
+    return fingerprint((texts, steps, source_digest("planlab")))
+
+
+def _perform(measure: Any, present: Any, command: str) -> Files:
+    from compare.results import write_report
+    from compare.studies.slides import Finding
+    from compare.style import styled
+
+    with threadpool_limits(1):  # threads only slow these small products down
+        data = measure()
+    finding = styled(present)(data)
+    if not isinstance(finding, Finding):
+        raise InputError("a study's `present` must return Finding(sentence, tables, figures)")
+    sentence, tables, figures = finding
+    with TemporaryDirectory() as folder:
+        named = {slug(name): figure for name, figure in figures.items()}
+        write_report(Path(folder), tables, named, [command], sentence)
+        files = {file.name: file.read_bytes() for file in Path(folder).iterdir()}
+    text = json.dumps({"sentence": sentence, "tables": [asdict(t) for t in tables]}, indent=1)
+    return files | {FINDING: text.encode()}
+
+
+def _keep(path: Path, files: Files) -> Files:
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(path, content.getvalue())
+    except OSError as error:
+        print(f"planlab: the result could not be kept ({error})", file=sys.stderr)
+    return files
+
+
+def _recall(path: Path) -> Files | None:
+    """None if it is missing or damaged."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            files = {Path(name).name: archive.read(name) for name in archive.namelist()}
+    except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error):
+        return None
+    return files if FINDING in files else None

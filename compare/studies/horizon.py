@@ -1,0 +1,77 @@
+"""How short-sighted is MPC, and what does a value past the horizon repair?
+
+A task's `tail` guesses the return from the window's last state on. The point mass takes its guess
+from LQR, which is exact but for the limits; the pendulum's is a rough one, from its energy.
+"""
+
+import itertools
+from collections.abc import Sequence
+from math import cos
+
+import numpy as np
+import pandas as pd
+
+from compare import run_episode
+from compare.studies.slides import BLUE, ORANGE, Finding, curve, legend_below, log_ticks, pivot, slide
+from planners import ICEM, Optimal, solve_lqr
+from tasks import Pendulum, PointMass, wrap
+from tasks.settings import Array
+
+PLANNER = ICEM(samples=200, iterations=4, elites=10, beta=2, sigma=0.5, knots=None)
+NEAR = 10  # percent more cost than the optimum
+Q = np.diag([1.0, 0.1])
+# The task charges for a state on arrival, so the cost-to-go leaves out the present one.
+P = solve_lqr([[1, 0.1], [0, 1]], [[0.01], [0.1]], Q, 0.01).P - Q
+
+
+class MassWithTail(PointMass):
+    def tail(self, x: Array) -> float:
+        error, speed = x[0] - self.goal, x[1]
+        return -(P[0, 0] * error**2 + 2 * P[0, 1] * error * speed + P[1, 1] * speed**2)
+
+
+class PendulumWithTail(Pendulum):
+    def tail(self, x: Array) -> float:
+        angle, speed = x
+        energy = speed**2 / 2 + 15 * (cos(angle) - 1)  # 0 on a swing that ends at rest upright
+        return -10 * abs(energy) - 5 * wrap(angle) ** 2
+
+
+TASKS = {"point mass": MassWithTail(), "pendulum": PendulumWithTail(steps=100)}
+TAILS = {"no tail": False, "with a tail": True}
+
+
+def measure(horizons: Sequence[int] = (1, 2, 3, 5, 7, 10, 15, 20, 30), seeds: int = 20) -> pd.DataFrame:
+    rows = []
+    for name, task in TASKS.items():
+        best = np.array([run_episode(task, Optimal(), seed=s).total_reward for s in range(seeds)])
+        for tail, horizon, seed in itertools.product(TAILS, horizons, range(seeds)):
+            episode = run_episode(task, PLANNER, seed=seed, horizon=horizon, tail=TAILS[tail])
+            extra = 100 * (best[seed] - episode.total_reward) / abs(best.mean())
+            rows.append((name, tail, horizon, seed, extra))
+    return pd.DataFrame(rows, columns=["task", "tail", "horizon", "seed", "extra"])
+
+
+def enough(rows: pd.DataFrame) -> int | None:
+    """The shortest horizon that comes near the optimum."""
+    means = rows.groupby("horizon")["extra"].mean()
+    return min(means.index[means < NEAR], default=None)
+
+
+def present(rows: pd.DataFrame) -> Finding:
+    figure, axes = slide("A value past the horizon stands in for looking further", "AB")
+    tables, clauses = [], []
+    for ax, (task, group) in zip(axes, rows.groupby("task", sort=False), strict=True):
+        needs = []
+        for tail, shade in zip(TAILS, (ORANGE, BLUE), strict=True):
+            own = group[group["tail"] == tail]
+            curve(ax, own, "horizon", "extra", color=shade, label=tail)
+            needs.append(f"{enough(own) or 'more than was tried'} ({tail})")
+        ax.set(title=task, xlabel="horizon, in steps", ylabel="cost above the optimum, %")
+        log_ticks(ax, group["horizon"])
+        title = f"Percent of cost above the optimum: {task}"
+        tables.append(pivot(title, group, "horizon", "tail", "extra"))
+        clauses.append(f"the {task} needs a horizon of {' or '.join(needs)}")
+    legend_below(figure, axes[0])
+    sentence = f"To come within {NEAR}% of the optimal cost, {', and '.join(clauses)}."
+    return Finding(sentence, tables, {"horizon": figure})
