@@ -17,7 +17,7 @@ from compare.studies.slides import (
 )  # fmt: skip
 from compare.style import colour
 from planners import CEM, ILQR, UCT, solve_lqr
-from tasks import Cartpole, Discrete, Task
+from tasks import Cartpole, Discrete, Task, choice
 from tasks.settings import Array
 
 SWING = Cartpole(steps=50, horizon=50)
@@ -43,10 +43,10 @@ class Coin(Task):
         return (-1.0,)
 
     def dynamics(self, x: Array, u: int, w: Array, t: int) -> Sequence[float]:
-        return (float(w[0] > 0) if u == 1 else -1.0,)
+        return (1.0 * choice(w[0], 2) if u == 1 else -1.0,)
 
     def reward(self, x: Array, u: int, x_next: Array, t: int) -> float:
-        return 0.6 * (u == 0) if t == 0 else float(u == x[0])
+        return 0.6 * (u == 0) if t == 0 else 1.0 * (u == x[0])
 
 
 def cost_of_gains(gains: Array, a: float, b: float, c: float, runs: int, steps: int = 30) -> Array:
@@ -56,7 +56,7 @@ def cost_of_gains(gains: Array, a: float, b: float, c: float, runs: int, steps: 
         u = -gains * x
         cost += (x**2 + u**2).mean(axis=0)
         x = x + u + (a + b * x + c * u) * w
-    return cost
+    return cost + (x**2).mean(axis=0)
 
 
 def measure(
@@ -86,7 +86,7 @@ def measure(
 
 def present(data: dict[str, Any]) -> Finding:
     swings, costs, lqr = data["swings"], data["costs"], solve_lqr(1, 1, 1, 1).K.item()
-    figure, (swing, gain, coin) = slide("Feedback under noise", "ABC", width_ratios=[5, 5, 3])
+    figure, (swing, gain, coin) = slide("Feedback under noise", "ABC", width_ratios=[5, 5, 3.3])
     for name, shade in zip(CONTROLLERS, (GREY, BLUE, ORANGE), strict=True):
         curve(swing, swings[swings["controller"] == name], "noise", color=shade, label=name)
     log_ticks(swing, swings["noise"])
@@ -105,7 +105,7 @@ def present(data: dict[str, Any]) -> Finding:
     heights, errors = np.transpose(list(coins.values()))
     names, shades = ["sequence\n(cem)", "tree\n(uct)"], [*map(colour, coins)]
     coin.bar_label(coin.bar(names, heights, yerr=errors, color=shades), fmt="%.2f")
-    coin.set(title="a sure 0.6, or see a coin\nand name it for 1", ylabel="return", ylim=(0, 1.1))
+    coin.set(title="a sure 0.6, or see\na coin and name it", ylabel="return", ylim=(0, 1.1))
 
     middle = sorted(set(swings["noise"]))[swings["noise"].nunique() // 2]
     returns = swings[swings["noise"] == middle].groupby("controller", sort=False)["return"].mean()

@@ -1,7 +1,7 @@
 """How short-sighted is MPC, and what does a value past the horizon repair?
 
-A task's `tail` guesses the return from the window's last state on. The point mass takes its guess
-from LQR, which is exact but for the limits; the pendulum's is a rough one, from its energy.
+A task's `tail` guesses the return from the window's last state on. For the double integrator it is
+LQR's cost-to-go, which is exact; for the pendulum it is a rough guess from the energy.
 """
 
 import itertools
@@ -14,20 +14,18 @@ import pandas as pd
 from compare import run_episode
 from compare.studies.slides import BLUE, ORANGE, Finding, curve, legend_below, log_ticks, pivot, slide
 from planners import ICEM, Optimal, solve_lqr
-from tasks import Pendulum, PointMass, wrap
+from tasks import Linear, Pendulum, wrap
 from tasks.settings import Array
 
-PLANNER = ICEM(samples=200, iterations=4, elites=10, beta=2, sigma=0.5, knots=None)
+PLANNER = ICEM(samples=200, iterations=4, elites=10, beta=2, sigma=1, knots=None)
 NEAR = 10  # percent more cost than the optimum
-Q = np.diag([1.0, 0.1])
-# The task charges for a state on arrival, so the cost-to-go leaves out the present one.
-P = solve_lqr([[1, 0.1], [0, 1]], [[0.01], [0.1]], Q, 0.01).P - Q
+MASS = Linear(A=[[1, 0.1], [0, 1]], B=[[0.01], [0.1]], Q=np.diag([1, 0]), R=0.1, steps=60)
+P = solve_lqr(*MASS.system[:4]).P
 
 
-class MassWithTail(PointMass):
+class LinearWithTail(Linear):
     def tail(self, x: Array) -> float:
-        error, speed = x[0] - self.goal, x[1]
-        return -(P[0, 0] * error**2 + 2 * P[0, 1] * error * speed + P[1, 1] * speed**2)
+        return -(x @ (P @ x))
 
 
 class PendulumWithTail(Pendulum):
@@ -37,14 +35,18 @@ class PendulumWithTail(Pendulum):
         return -10 * abs(energy) - 5 * wrap(angle) ** 2
 
 
-TASKS = {"point mass": MassWithTail(), "pendulum": PendulumWithTail(steps=100)}
+# Each task, and the same with a tail.
+TASKS = {
+    "double integrator": (MASS, LinearWithTail(**MASS.settings())),
+    "pendulum": (Pendulum(steps=100), PendulumWithTail(steps=100)),
+}
 TAILS = {"no tail": False, "with a tail": True}
 
 
 def measure(horizons: Sequence[int] = (1, 2, 3, 5, 7, 10, 15, 20, 30), seeds: int = 20) -> pd.DataFrame:
     rows = []
-    for name, task in TASKS.items():
-        best = np.array([run_episode(task, Optimal(), seed=s).total_reward for s in range(seeds)])
+    for name, (plain, task) in TASKS.items():
+        best = np.array([run_episode(plain, Optimal(), seed=s).total_reward for s in range(seeds)])
         for tail, horizon, seed in itertools.product(TAILS, horizons, range(seeds)):
             episode = run_episode(task, PLANNER, seed=seed, horizon=horizon, tail=TAILS[tail])
             extra = 100 * (best[seed] - episode.total_reward) / abs(best.mean())

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from compare.render import Table
-from compare.studies.slides import GREEN, INK, Finding, legend_below, slide
+from compare.studies.slides import GREY, INK, Finding, legend_below, slide
 from compare.style import colour
 from planners import DDP, ILQR, Collocation, Gradient, Planner, Problem
 from tasks import Parking, Pendulum, Task, Unicycle
@@ -68,9 +68,10 @@ def present(data: dict[str, Any]) -> Finding:
     header = ["planner", "iterations", "transitions", "gap left"]
     table, clauses = Table(f"Until the unicycle's cost is within {SOLVED:g} of its least", header), []
     for name, own in data["rows"].groupby("planner", sort=False):
+        dash = ".--" if name == "collocation" else ".-"  # it lies on top of iLQR
         for ax, x in (by_step, "iterations"), (by_cost, "transitions"):
-            ax.loglog(own[x], own["gap"], ".-", color=colour(name), label=name)
-            ax.set(xlabel=x, ylabel="cost above the least", title=f"unicycle, by {x}")
+            ax.loglog(own[x], own["gap"], dash, color=colour(name), label=name)
+            ax.set(xlabel=x, ylabel="gap in cost", title=f"unicycle, by {x}")
         there = own[own["gap"] < SOLVED]
         row, over = (there.iloc[0], "") if len(there) else (own.iloc[-1], "over ")
         counts = [f"{over}{row[column]:,}" for column in ("iterations", "transitions")]
@@ -80,11 +81,11 @@ def present(data: dict[str, Any]) -> Finding:
 
     for (name, costs), dash in zip(data["searches"].items(), "-:", strict=True):
         search.semilogy(costs, dash, color=colour("ilqr"), label=name)
-    search.set(xlabel="iterations", ylabel="cost", title="ilqr on parking", ylim=(1, 2000))
+    search.set(xlabel="iterations", ylabel="cost", title="ilqr on parking", ylim=(1, 500))
     search.legend(ncols=2, loc="upper center", borderaxespad=0)
-    for (name, ratios), shade in zip(data["weights"].items(), (GREEN, INK), strict=True):
+    for (name, ratios), shade in zip(data["weights"].items(), (GREY, INK), strict=True):
         weight.semilogy(ratios, color=shade, label=name)
-    weight.set(xlabel="step", ylabel="curvature / the last's", title="how much each action matters")
+    weight.set(xlabel="step", ylabel="relative curvature", title="how much each action matters")
     weight.legend(borderaxespad=0)
 
     ends = [f"{costs[-1]:.3g} with {name}" for name, costs in data["searches"].items()]

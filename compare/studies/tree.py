@@ -1,0 +1,154 @@
+"""How does UCT's tree grow? What does the exploration constant do, and a better playout policy?
+
+First four simulations of a two-action example, with Q as the sum of a node's returns and N as its
+visits. Then the pendulum, with three torques to choose from.
+"""
+
+import itertools
+from collections.abc import Sequence
+from math import cos
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.collections import LineCollection
+
+from compare import run_episode
+from compare.studies.slides import (
+    BLUE, GREEN, GREY, INK, ORANGE, Finding, curve, legend_below, log_ticks, pivot, slide,
+)  # fmt: skip
+from planners import UCT, Problem
+from planners.tree import Tree
+from tasks import Discrete, Pendulum, Task, wrap
+from tasks.settings import Array
+
+
+class Example(Task):
+    """Three choices, kept as binary digits. The path 1, 0, 0 pays 12, and every other pays 10."""
+
+    actions = Discrete(2)
+    steps = horizon = 3
+
+    def start(self, rng: np.random.Generator) -> Sequence[float]:
+        return (0.0,)
+
+    def dynamics(self, x: Array, u: int, w: Array, t: int) -> Sequence[float]:
+        return (2 * x[0] + u,)
+
+    def reward(self, x: Array, u: int, x_next: Array, t: int) -> float:
+        return 0.0 if t < 2 else 12.0 if x_next[0] == 0b100 else 10.0
+
+
+def pump(x: Array) -> float:
+    """A playout policy that knows the pendulum: gain the energy to reach the top, then balance."""
+    angle, speed = wrap(x[0]), x[1]
+    energy = speed**2 / 2 + 15 * (cos(angle) - 1)
+    return -10 * angle - 2 * speed if abs(angle) < 0.5 else -speed * energy
+
+
+# UCT tries new actions in a random order, and this seed gives the blackboard's.
+EXAMPLE, EXAMPLE_SEED = UCT(simulations=4, exploration=2, playout="rest"), 1
+TASK = Pendulum(steps=100, horizon=20)
+PLANNER = UCT(simulations=100, exploration=1, grid=3, playout_depth=None, choose="mean")
+PLAYOUTS: dict[str, Any] = {"random playouts": "random", "energy-pumping playouts": pump}
+PICTURED = (0.03, 0.3, 3)  # exploration constants
+
+
+def grow(task: Task, planner: UCT, x: Sequence[float], seed: int = 0) -> list[Tree]:
+    """The tree after each of the first simulations, and at the end."""
+    problem = Problem(task, trace=True)
+    return planner.decide(problem, np.array(x), rng=np.random.default_rng(seed)).trace
+
+
+def measure(
+    explorations: Sequence[float] = (0.03, 0.1, 0.3, 1, 3, 10),
+    simulations: Sequence[int] = (3, 10, 30, 100, 300),
+    seeds: int = 40,
+) -> dict[str, Any]:
+    data: dict[str, Any] = {
+        "example": grow(Example(), EXAMPLE, [0.0], EXAMPLE_SEED),
+        "shapes": {
+            c: grow(TASK, PLANNER.replace(exploration=c, playout="random"), [2.0, 0.0])[-1]
+            for c in PICTURED
+        },
+    }
+    for setting, values in ("exploration", explorations), ("simulations", simulations):
+        rows = []
+        for name, value, seed in itertools.product(PLAYOUTS, values, range(seeds)):
+            planner = PLANNER.replace(playout=PLAYOUTS[name], **{setting: value})
+            rows.append((name, value, seed, run_episode(TASK, planner, seed=seed).total_reward))
+        data[setting] = pd.DataFrame(rows, columns=["playout", setting, "seed", "return"])
+    return data
+
+
+def layout(tree: Tree, state: int = 0, left: int = 0) -> dict[int, tuple[float, int]]:
+    """Each state's place (across, depth), with the leaves side by side in the order of action."""
+    places: dict[int, tuple[float, int]] = {}
+    below = []
+    for action in sorted(tree.children(state), key=lambda action: tree.labels[action, 0]):
+        for child in tree.children(action):
+            places |= layout(tree, child, left)
+            left = 1 + int(max(across for across, _ in places.values()))
+            below.append(places[child][0])
+    return places | {state: (float(np.mean(below or left)), int(tree.nodes["time"][state]))}
+
+
+def draw(ax: Any, tree: Tree, **style: Any) -> dict[int, tuple[float, int]]:
+    places, parent = layout(tree), tree.nodes["parent"]
+    edges = [(places[parent[parent[state]]], at) for state, at in places.items() if state]
+    ax.add_collection(LineCollection(edges, **style))
+    ax.autoscale()
+    return places
+
+
+def example_slide(trees: list[Tree]) -> Any:
+    figure, axes = slide("UCT: select, expand, play out and back up", "AB;CD")
+    total = 0.0
+    for count, (ax, tree) in enumerate(zip(axes, trees, strict=True), 1):
+        nodes, newest = tree.nodes, tree.size[0] - 1
+        places = draw(ax, tree, color=GREY)
+        for state, at in places.items():
+            action = f"action {tree.labels[nodes['parent'][state], 0]:.0f}" if state else "root"
+            box = {"boxstyle": "round", "fc": "white", "ec": ORANGE if state == newest else GREY, "lw": 2}
+            text = f"{action}\nQ {nodes['total'][state]:g}, N {nodes['visits'][state]:g}"
+            ax.text(*at, text, ha="center", va="center", color=INK, bbox=box)
+        score, total = nodes["total"][0] - total, nodes["total"][0]
+        ax.set_title(f"simulation {count}: the playout scores {score:g}", color=ORANGE)
+        ax.set(xlim=(places[0][0] - 1.3, places[0][0] + 1.3), ylim=(2.5, -0.5))
+        ax.set_axis_off()
+    return figure
+
+
+def present(data: dict[str, Any]) -> Finding:
+    title = "UCT on the pendulum: exploration and playouts"
+    figure, axes = slide(title, "AABBCC;DDDEEE", height_ratios=[2, 3])
+    depths = {c: int(tree.nodes["time"].max()) for c, tree in data["shapes"].items()}
+    for ax, (c, tree) in zip(axes, data["shapes"].items(), strict=False):
+        draw(ax, tree, color=GREEN, lw=1.2)
+        ax.set(title=f"the tree at exploration {c:g}", xticks=[], ylim=(max(depths.values()), 0))
+        ax.spines["bottom"].set_visible(False)
+    axes[0].set_ylabel("depth")
+    tables = []
+    for ax, setting in zip(axes[-2:], ("exploration", "simulations"), strict=True):
+        rows = data[setting]
+        for name, shade in zip(PLAYOUTS, (GREEN, BLUE), strict=True):
+            curve(ax, rows[rows["playout"] == name], setting, color=shade, label=name)
+        ax.set(xlabel=setting, ylabel="return")
+        log_ticks(ax, rows[setting])
+        tables.append(pivot(f"Return by {setting}", rows, setting, "playout"))
+    legend_below(figure, axes[-1])
+
+    third, (plain, informed) = data["example"][2], PLAYOUTS
+    held = [f"({node['total']:g}, {node['visits']:g})" for node in third.nodes[third.children(0)]]
+    by_c = data["exploration"].groupby(["playout", "exploration"])["return"].mean()[plain]
+    by_n = data["simulations"].pivot_table("return", "simulations", "playout")
+    fewest, most = by_n.iloc[0], by_n.iloc[-1]
+    sentence = (
+        f"After three simulations the root's children hold (Q, N) = {' and '.join(held)}. At "
+        f"exploration {min(depths):g} the pendulum's tree is {depths[min(depths)]} deep, and at "
+        f"{max(depths):g} it is {depths[max(depths)]}; the return goes from {by_c.iloc[0]:.0f} at "
+        f"{by_c.index[0]:g} to its best, {by_c.max():.0f}, at {by_c.idxmax():g}. With {fewest.name} "
+        f"simulations, {informed} return {fewest[informed]:.0f} and {plain} {fewest[plain]:.0f}; "
+        f"with {most.name}, {most[informed]:.0f} and {most[plain]:.0f}."
+    )
+    return Finding(sentence, tables, {"tree-example": example_slide(data["example"]), "tree": figure})
