@@ -7,6 +7,7 @@ from typing import Any
 
 from compare.render import Table
 from compare.specs import KINDS
+from compare.studies import STUDIES, description, source
 from tasks import InputError
 from tasks.errors import suggest
 
@@ -16,11 +17,19 @@ def catalogue(only: str | None = None) -> list[Table]:
     everything = {name: cls for known in kinds.values() for name, cls in known.items()}
     if only in everything:
         return [_settings_table(only, everything[only])]
-    if only and only not in kinds:
-        raise InputError(
-            f"there is nothing called '{only}'; {suggest(only, [*kinds, *everything])}"
-        )
-    return [_kind_table(title, known) for title, known in kinds.items() if only in (None, title)]
+    if only in STUDIES:
+        rows = [[description(only)]]
+        return [Table(f"planlab study {only}", ["what it asks"], rows, [f"File: {source(only)}"])]
+    if only and only not in (choices := [*kinds, "studies", *everything, *STUDIES]):
+        raise InputError(f"there is nothing called '{only}'; {suggest(only, choices)}")
+    tables = [_kind_table(title, known) for title, known in kinds.items() if only in (None, title)]
+    return tables + ([_studies_table()] if only in (None, "studies") else [])
+
+
+def _studies_table() -> Table:
+    rows = [[name, description(name).partition("\n")[0]] for name in STUDIES]
+    note = "`planlab study NAME` runs one, and `planlab list NAME` says more."
+    return Table("studies", ["name", "the question"], rows, [note], labels=2)
 
 
 def _summary(cls: type) -> str:

@@ -48,14 +48,14 @@ def description(name: str) -> str:
 
 
 def run_study(name: str, out: str | None = None, again: bool = False, command: str = "") -> Path:
-    """Print the finding, and write its report to a new folder. A kept result is used if it can be."""
+    """Print the finding, and write its report to a new folder. A kept result is reused."""
     path, steps = source(name), _steps(name)
     new_folder(out, "")  # refuse a folder in use before the work, not only after it
     kept = cache_folder() / "studies" / f"{slug(path.stem)}-{_key(path, steps)}.zip"
     files = None if again else _recall(kept)
     if fresh := files is None:
         print(f"Running {name}; the result is kept for next time.", file=sys.stderr)
-    files = files or _keep(kept, _perform(*steps, command=command or f"planlab study {name}"))
+    files = files or _keep(kept, _perform(steps, command or f"planlab study {name}"))
 
     finding = json.loads(files[FINDING])
     for table in finding["tables"]:
@@ -92,11 +92,12 @@ def _key(path: Path, steps: list[Any]) -> str:
     return fingerprint((texts, steps, source_digest("planlab")))
 
 
-def _perform(measure: Any, present: Any, command: str) -> Files:
+def _perform(steps: list[Any], command: str) -> Files:
     from compare.results import write_report
     from compare.studies.slides import Finding
     from compare.style import styled
 
+    measure, present = steps
     with threadpool_limits(1):  # threads only slow these small products down
         data = measure()
     finding = styled(present)(data)

@@ -26,7 +26,7 @@ def measure(seeds: int = 30) -> dict[str, Any]:
     model = fitting.ready(MODEL, TASK).bind(TASK)
     # The model is linear and the cost quadratic, so iLQR finds the true optimum.
     best = ILQR(iterations=50, restarts=0).decide(Problem(TASK, model), START)
-    rows, traces = [], {}
+    rows, traces = [], dict[float, Any]()
     for momentum in MOMENTA:
         for seed in range(seeds):
             problem, rng = Problem(TASK, model, trace=True), np.random.default_rng(seed)

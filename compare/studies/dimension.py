@@ -16,7 +16,9 @@ from planners import CEM, CMAES, ILQR, Problem, Shooting, solve_lqr
 from tasks import Box, Task
 from tasks.settings import Array
 
-CROSS_ENTROPY = CEM(iterations=20, elite_share=0.1, inertia=0.1, sigma=0.5, knots=None)
+CROSS_ENTROPY = CEM(
+    iterations=20, elite_share=0.1, inertia=0.1, sigma=0.5, execute="mean", knots=None
+)
 PLANNERS = {
     "shooting": Shooting(knots=None),
     "cem (diagonal)": CROSS_ENTROPY.replace(covariance="diagonal"),

@@ -13,7 +13,18 @@ import pandas as pd
 from compare import run_episode
 from compare.render import Table
 from compare.studies.slides import (
-    BLUE, GREEN, GREY, INK, ORANGE, PINK, Finding, curve, log_ticks, mean, pivot, slide,
+    BLUE,
+    GREEN,
+    GREY,
+    INK,
+    ORANGE,
+    PINK,
+    Finding,
+    curve,
+    log_ticks,
+    mean,
+    pivot,
+    slide,
 )  # fmt: skip
 from compare.style import colour
 from planners import CEM, ILQR, UCT, solve_lqr
@@ -27,7 +38,7 @@ CONTROLLERS = {"open loop": (False, 50), "gains": (True, 50), "replanning": (Tru
 # x' = x + u + (a + b x + c u) w, as (a, b, c).
 NOISES = {"additive": (0.5, 0, 0), "grows with x": (0, 0.6, 0), "grows with u": (0, 0, 1.0)}
 GUESSERS = {
-    "cem": CEM(samples=100, elites=10, iterations=5, knots=None),
+    "cem": CEM(samples=100, elites=10, iterations=5, execute="mean"),
     "uct": UCT(simulations=500, exploration=1.0, playout="random", choose="mean"),
 }
 
@@ -66,7 +77,12 @@ def measure(
     for name, (steers, hold) in CONTROLLERS.items():
         planner = PLANNER.replace(feedback=steers)
         swings += [
-            (name, noise, s, run_episode(SWING, planner, seed=s, hold=hold, noise=noise).total_reward)
+            (
+                name,
+                noise,
+                s,
+                run_episode(SWING, planner, seed=s, hold=hold, noise=noise).total_reward,
+            )
             for noise in noises
             for s in range(seeds)
         ]

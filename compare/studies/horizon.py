@@ -12,12 +12,21 @@ import numpy as np
 import pandas as pd
 
 from compare import run_episode
-from compare.studies.slides import BLUE, ORANGE, Finding, curve, legend_below, log_ticks, pivot, slide
+from compare.studies.slides import (
+    BLUE,
+    ORANGE,
+    Finding,
+    curve,
+    legend_below,
+    log_ticks,
+    pivot,
+    slide,
+)
 from planners import ICEM, Optimal, solve_lqr
 from tasks import Linear, Pendulum, wrap
 from tasks.settings import Array
 
-PLANNER = ICEM(samples=200, iterations=4, elites=10, beta=2, sigma=1, knots=None)
+PLANNER = ICEM(samples=200, iterations=4, elites=10, beta=2, sigma=1, inertia=0.1, knots=None)
 NEAR = 10  # percent more cost than the optimum
 MASS = Linear(A=[[1, 0.1], [0, 1]], B=[[0.01], [0.1]], Q=np.diag([1, 0]), R=0.1, steps=60)
 P = solve_lqr(*MASS.system[:4]).P
@@ -43,7 +52,9 @@ TASKS = {
 TAILS = {"no tail": False, "with a tail": True}
 
 
-def measure(horizons: Sequence[int] = (1, 2, 3, 5, 7, 10, 15, 20, 30), seeds: int = 20) -> pd.DataFrame:
+def measure(
+    horizons: Sequence[int] = (1, 2, 3, 5, 7, 10, 15, 20, 30), seeds: int = 20
+) -> pd.DataFrame:
     rows = []
     for name, (plain, task) in TASKS.items():
         best = np.array([run_episode(plain, Optimal(), seed=s).total_reward for s in range(seeds)])

@@ -47,7 +47,10 @@ def measure(
     # A plan is scored by playing its actions, since collocation's own states may be infeasible.
     plans = {(name, n): solve(TASK, PLANNERS[name], n) for name in PLANNERS for n in iterations}
     rows = pd.DataFrame(
-        [(*key, plan.problem.meter.transitions, -plan.predicted_return) for key, plan in plans.items()],
+        [
+            (*key, plan.problem.meter.transitions, -plan.predicted_return)
+            for key, plan in plans.items()
+        ],
         columns=["planner", "iterations", "transitions", "cost"],
     )
     rows["gap"] = (rows["cost"] - rows["cost"].min()).clip(lower=ROUNDING)
@@ -60,13 +63,20 @@ def measure(
         "unicycle": curvature(TASK, best.states[0], best.actions),
         "upright pendulum": curvature(upright, np.zeros(2), np.zeros((50, 1))),
     }
-    return {"rows": rows.drop_duplicates(["planner", "gap"]), "searches": searches, "weights": weights}
+    return {
+        "rows": rows.drop_duplicates(["planner", "gap"]),
+        "searches": searches,
+        "weights": weights,
+    }
 
 
 def present(data: dict[str, Any]) -> Finding:
     figure, (by_step, by_cost, search, weight) = slide("First order against second order", "AB;CD")
     header = ["planner", "iterations", "transitions", "gap left"]
-    table, clauses = Table(f"Until the unicycle's cost is within {SOLVED:g} of its least", header), []
+    table, clauses = (
+        Table(f"Until the unicycle's cost is within {SOLVED:g} of its least", header),
+        [],
+    )
     for name, own in data["rows"].groupby("planner", sort=False):
         dash = ".--" if name == "collocation" else ".-"  # it lies on top of iLQR
         for ax, x in (by_step, "iterations"), (by_cost, "transitions"):
@@ -91,8 +101,8 @@ def present(data: dict[str, Any]) -> Finding:
     ends = [f"{costs[-1]:.3g} with {name}" for name, costs in data["searches"].items()]
     firsts = [f"{ratios[0]:.2g} on the {name}" for name, ratios in data["weights"].items()]
     sentence = (
-        f"Iterations (and transitions) to solve the unicycle: {', '.join(clauses)}. On parking iLQR "
-        f"ends at a cost of {' and '.join(ends)}. The cost curves more sharply in the first action "
-        f"than in the last by a factor of {' and '.join(firsts)}."
+        f"Iterations (and transitions) to solve the unicycle: {', '.join(clauses)}. On parking "
+        f"iLQR ends at a cost of {' and '.join(ends)}. The cost curves more sharply in the first "
+        f"action than in the last by a factor of {' and '.join(firsts)}."
     )
     return Finding(sentence, [table], {"newton": figure})

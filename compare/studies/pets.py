@@ -16,7 +16,9 @@ from models import PE, Learner, Ridge
 from planners import CEM, Planner
 from tasks import Balance, Cartpole, Task, wrap
 
-PLANNER = CEM(samples=40, elites=5, iterations=6, inertia=0.1, sigma=0.4, execute="mean", knots=None)
+PLANNER = CEM(
+    samples=40, elites=5, iterations=6, inertia=0.1, sigma=0.4, execute="mean", knots=None
+)
 RIDGE = Ridge(members=5, features="fourier", propagation="tsinf", particles=5)
 NETWORKS = PE(members=5, layers=3, width=64, updates=3000, propagation="tsinf", particles=5)
 LEARNED, KNOWN = "learned model", "true dynamics"
@@ -59,7 +61,10 @@ def present(data: dict[str, pd.DataFrame]) -> Finding:
         for ax, value in zip(axes[column::2], ("return", "angle"), strict=True):
             middle = "mean" if value == "return" else "median"
             ax.plot(learned["trial"], learned[value], ".", color=BLUE, alpha=0.4, label="one seed")
-            for own, model, line, shade in (learned, LEARNED, "o-", BLUE), (known, KNOWN, "--", INK):
+            for own, model, line, shade in (
+                (learned, LEARNED, "o-", BLUE),
+                (known, KNOWN, "--", INK),
+            ):
                 ax.plot(own.groupby("trial")[value].agg(middle), line, color=shade, label=model)
             ax.set_xticks(rows["trial"].unique())
             title = f"{name}: {'return' if value == 'return' else 'final angle in degrees'}"

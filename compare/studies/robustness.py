@@ -6,26 +6,39 @@ the right mass and a new plan at every step.
 
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 import pandas as pd
 
 from compare import fitting, run_episode
 from compare.studies.slides import (
-    BLUE, GREY, ORANGE, Finding, curve, legend_below, log_ticks, pivot, slide,
+    BLUE,
+    GREY,
+    ORANGE,
+    Finding,
+    curve,
+    legend_below,
+    log_ticks,
+    pivot,
+    slide,
 )  # fmt: skip
 from models import Identified, Known
 from planners import ICEM
 from tasks import Pendulum, PointMass
 
 TASKS = [PointMass(steps=60, horizon=30), Pendulum(steps=120, horizon=30)]  # both of mass 1
-PLANNER = ICEM(samples=200, iterations=5, elites=10, beta=2, sigma=0.5, knots=None)
+PLANNER = ICEM(samples=200, iterations=5, elites=10, beta=2, sigma=0.5, inertia=0.1, knots=None)
 BELIEVED, PUSH = 0.6, 0.3
 MODELS = {
     "right mass": Known(),
     "wrong mass": Known(mass=BELIEVED),  # type: ignore[call-arg]
     "identified": Identified(mass=BELIEVED, data=100),  # type: ignore[call-arg]
 }
-STYLES = [{"color": GREY, "lw": 6, "marker": ""}, {"color": ORANGE}, {"color": BLUE, "ls": "--"}]
+STYLES: list[dict[str, Any]] = [
+    {"color": GREY, "lw": 6, "marker": ""},
+    {"color": ORANGE},
+    {"color": BLUE, "ls": "--"},
+]
 
 
 def measure(holds: Sequence[int] = (1, 3, 10, 30), seeds: int = 20) -> pd.DataFrame:
@@ -41,9 +54,13 @@ def measure(holds: Sequence[int] = (1, 3, 10, 30), seeds: int = 20) -> pd.DataFr
 
 
 def present(rows: pd.DataFrame) -> Finding:
-    figure, axes = slide(f"Replanning against pushes and a mass believed to be {BELIEVED}, not 1", "AB;CD")
+    figure, axes = slide(
+        f"Replanning against pushes and a mass believed to be {BELIEVED}, not 1", "AB;CD"
+    )
     tables, clauses, (often, seldom) = [], [], rows["hold"].agg(["min", "max"])
-    for ax, ((task, push), group) in zip(axes, rows.groupby(["task", "push"], sort=False), strict=True):
+    for ax, ((task, push), group) in zip(
+        axes, rows.groupby(["task", "push"], sort=False), strict=True
+    ):
         for name, style in zip(MODELS, STYLES, strict=True):
             curve(ax, group[group["model"] == name], "hold", "lost", label=name, **style)
         title = f"{task}, {'pushed' if push else 'calm'}"
@@ -54,9 +71,9 @@ def present(rows: pd.DataFrame) -> Finding:
             lost = group.groupby(["model", "hold"])["lost"].mean()
             clauses.append(
                 f"on {task}, replanning at hold {often} rather than {seldom} takes the loss from "
-                f"{lost['wrong mass', seldom]:.1f} to {lost['wrong mass', often]:.1f}, and identifying "
-                f"the mass takes it to {lost['identified', often]:.1f} (the right mass: "
-                f"{lost['right mass', often]:.1f})"
+                f"{lost['wrong mass', seldom]:.1f} to {lost['wrong mass', often]:.1f}, and "
+                f"identifying the mass takes it to {lost['identified', often]:.1f} (the right "
+                f"mass: {lost['right mass', often]:.1f})"
             )
     axes[1].sharey(axes[0])
     axes[3].sharey(axes[2])

@@ -64,7 +64,9 @@ def pivot(title: str, rows: pd.DataFrame, down: str, across: str, value: str = "
     table = Table(title, [down, *map(_text, columns)], notes=[note])
     for name, group in rows.groupby(down, sort=False):
         cells = [group[group[across] == column] for column in columns]
-        table.rows.append([_text(name), *(interval(mean(c, value)) if len(c) else "" for c in cells)])
+        table.rows.append(
+            [_text(name), *(interval(mean(c, value)) if len(c) else "" for c in cells)]
+        )
     return table
 
 

@@ -1,4 +1,4 @@
-"""How does UCT's tree grow? What does the exploration constant do, and a better playout policy?
+"""How does UCT's tree grow, and what do the exploration constant and the playout policy change?
 
 First four simulations of a two-action example, with Q as the sum of a node's returns and N as its
 visits. Then the pendulum, with three torques to choose from.
@@ -15,9 +15,19 @@ from matplotlib.collections import LineCollection
 
 from compare import run_episode
 from compare.studies.slides import (
-    BLUE, GREEN, GREY, INK, ORANGE, Finding, curve, legend_below, log_ticks, pivot, slide,
+    BLUE,
+    GREEN,
+    GREY,
+    INK,
+    ORANGE,
+    Finding,
+    curve,
+    legend_below,
+    log_ticks,
+    pivot,
+    slide,
 )  # fmt: skip
-from planners import UCT, Problem
+from planners import UCT, Optimal, Problem
 from planners.tree import Tree
 from tasks import Discrete, Pendulum, Task, wrap
 from tasks.settings import Array
@@ -72,12 +82,14 @@ def measure(
             for c in PICTURED
         },
     }
+    best = [run_episode(TASK, Optimal(), seed=seed).total_reward for seed in range(seeds)]
     for setting, values in ("exploration", explorations), ("simulations", simulations):
         rows = []
         for name, value, seed in itertools.product(PLAYOUTS, values, range(seeds)):
             planner = PLANNER.replace(playout=PLAYOUTS[name], **{setting: value})
-            rows.append((name, value, seed, run_episode(TASK, planner, seed=seed).total_reward))
-        data[setting] = pd.DataFrame(rows, columns=["playout", setting, "seed", "return"])
+            regret = best[seed] - run_episode(TASK, planner, seed=seed).total_reward
+            rows.append((name, value, seed, regret))
+        data[setting] = pd.DataFrame(rows, columns=["playout", setting, "seed", "regret"])
     return data
 
 
@@ -102,14 +114,19 @@ def draw(ax: Any, tree: Tree, **style: Any) -> dict[int, tuple[float, int]]:
 
 
 def example_slide(trees: list[Tree]) -> Any:
-    figure, axes = slide("UCT: select, expand, play out and back up", "AB;CD")
+    figure, axes = slide("UCT, simulation by simulation: Q sums the scores, N counts them", "AB;CD")
     total = 0.0
     for count, (ax, tree) in enumerate(zip(axes, trees, strict=True), 1):
         nodes, newest = tree.nodes, tree.size[0] - 1
         places = draw(ax, tree, color=GREY)
         for state, at in places.items():
             action = f"action {tree.labels[nodes['parent'][state], 0]:.0f}" if state else "root"
-            box = {"boxstyle": "round", "fc": "white", "ec": ORANGE if state == newest else GREY, "lw": 2}
+            box = {
+                "boxstyle": "round",
+                "fc": "white",
+                "ec": ORANGE if state == newest else GREY,
+                "lw": 2,
+            }
             text = f"{action}\nQ {nodes['total'][state]:g}, N {nodes['visits'][state]:g}"
             ax.text(*at, text, ha="center", va="center", color=INK, bbox=box)
         score, total = nodes["total"][0] - total, nodes["total"][0]
@@ -125,30 +142,33 @@ def present(data: dict[str, Any]) -> Finding:
     depths = {c: int(tree.nodes["time"].max()) for c, tree in data["shapes"].items()}
     for ax, (c, tree) in zip(axes, data["shapes"].items(), strict=False):
         draw(ax, tree, color=GREEN, lw=1.2)
-        ax.set(title=f"the tree at exploration {c:g}", xticks=[], ylim=(max(depths.values()), 0))
+        ax.set(title=f"exploration {c:g}", xticks=[], ylim=(max(depths.values()) + 1, 0))
         ax.spines["bottom"].set_visible(False)
-    axes[0].set_ylabel("depth")
+    axes[0].set_ylabel("depth of the tree")
     tables = []
     for ax, setting in zip(axes[-2:], ("exploration", "simulations"), strict=True):
         rows = data[setting]
         for name, shade in zip(PLAYOUTS, (GREEN, BLUE), strict=True):
-            curve(ax, rows[rows["playout"] == name], setting, color=shade, label=name)
-        ax.set(xlabel=setting, ylabel="return")
+            curve(ax, rows[rows["playout"] == name], setting, "regret", color=shade, label=name)
+        ax.set(xlabel=setting, ylabel="return short of the optimum")
         log_ticks(ax, rows[setting])
-        tables.append(pivot(f"Return by {setting}", rows, setting, "playout"))
+        tables.append(pivot("Return short of the optimum", rows, setting, "playout", "regret"))
     legend_below(figure, axes[-1])
 
     third, (plain, informed) = data["example"][2], PLAYOUTS
     held = [f"({node['total']:g}, {node['visits']:g})" for node in third.nodes[third.children(0)]]
-    by_c = data["exploration"].groupby(["playout", "exploration"])["return"].mean()[plain]
-    by_n = data["simulations"].pivot_table("return", "simulations", "playout")
+    by_c = data["exploration"].groupby(["playout", "exploration"])["regret"].mean()[plain]
+    by_n = data["simulations"].pivot_table("regret", "simulations", "playout")
     fewest, most = by_n.iloc[0], by_n.iloc[-1]
     sentence = (
         f"After three simulations the root's children hold (Q, N) = {' and '.join(held)}. At "
         f"exploration {min(depths):g} the pendulum's tree is {depths[min(depths)]} deep, and at "
-        f"{max(depths):g} it is {depths[max(depths)]}; the return goes from {by_c.iloc[0]:.0f} at "
-        f"{by_c.index[0]:g} to its best, {by_c.max():.0f}, at {by_c.idxmax():g}. With {fewest.name} "
-        f"simulations, {informed} return {fewest[informed]:.0f} and {plain} {fewest[plain]:.0f}; "
-        f"with {most.name}, {most[informed]:.0f} and {most[plain]:.0f}."
+        f"{max(depths):g} it is {depths[max(depths)]}; the regret goes from {by_c.iloc[0]:.0f} at "
+        f"{by_c.index[0]:g} to its least, {by_c.min():.0f}, at {by_c.idxmin():g}. With "
+        f"{fewest.name} simulations it is {fewest[informed]:.0f} for {informed} and "
+        f"{fewest[plain]:.0f} for {plain}; with {most.name}, {most[informed]:.0f} and "
+        f"{most[plain]:.0f}."
     )
-    return Finding(sentence, tables, {"tree-example": example_slide(data["example"]), "tree": figure})
+    return Finding(
+        sentence, tables, {"tree-example": example_slide(data["example"]), "tree": figure}
+    )
