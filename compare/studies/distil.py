@@ -5,6 +5,7 @@ no examples. DAgger (Ross et al. 2011) lets the pupil drive, and the teacher lab
 """
 
 import itertools
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -60,11 +61,11 @@ class Pupil(Planner):
         return problem.follow(problem.padded(self.actions(x[None])))
 
 
-def advice(episode: Episode, rng: np.random.Generator) -> Array:
-    """What the teacher would have done in each state of the pupil's episode."""
+def advice(planner: Planner, episode: Episode, rng: np.random.Generator) -> Array:
+    """What this planner would have done in each state of the episode."""
     plan, actions, model = None, [], Known().bind(TASK)
     for t, x in enumerate(episode.states[:-1]):
-        plan = TEACHER.decide(Problem(TASK, model, t=t), x, plan, rng)
+        plan = planner.decide(Problem(TASK, model, t=t), x, plan, rng)
         actions.append(plan.action(t, x))
     return np.array(actions)
 
@@ -77,7 +78,7 @@ def course(method: str, seed: int) -> Iterator[tuple[Pupil, Array]]:
         for start in rng.integers(10**6, size=LESSONS):
             episode = run_episode(TASK, driver, seed=int(start))
             states.append(episode.states[:-1])
-            labels.append(episode.actions if driver is TEACHER else advice(episode, rng))
+            labels.append(episode.actions if driver is TEACHER else advice(TEACHER, episode, rng))
         pupil = Pupil.taught(np.vstack(states), np.vstack(labels), rng)
         driver = pupil if method == "DAgger" else TEACHER
         yield pupil, np.vstack(states)
@@ -87,9 +88,12 @@ def exam(planner: Planner, taught_on: Array | None = None) -> dict[str, float]:
     """`strays` is the mean distance from a state that it visits to the nearest example."""
     episodes = [run_episode(TASK, planner, seed=seed) for seed in EXAMS]
     visited = np.vstack([episode.states for episode in episodes])
+    began = time.process_time()  # which other programs do not inflate
+    advice(planner, episodes[0], np.random.default_rng(0))
+    seconds = time.process_time() - began
     return {
         "return": float(np.mean([e.total_reward for e in episodes])),
-        "ms": 1000 * float(np.median([e.plan_seconds / e.decisions for e in episodes])),
+        "ms": 1000 * seconds / episodes[0].steps,
         "transitions": episodes[0].transitions / episodes[0].decisions,
         "strays": np.nan if taught_on is None else KDTree(taught_on).query(visited)[0].mean(),
     }

@@ -38,8 +38,8 @@ CONTROLLERS = {"open loop": (False, 50), "gains": (True, 50), "replanning": (Tru
 # x' = x + u + (a + b x + c u) w, as (a, b, c).
 NOISES = {"additive": (0.5, 0, 0), "grows with x": (0, 0.6, 0), "grows with u": (0, 0, 1.0)}
 GUESSERS = {
-    "cem": CEM(samples=100, elites=10, iterations=5, execute="mean"),
-    "uct": UCT(simulations=500, exploration=1.0, playout="random", choose="mean"),
+    "cem": CEM(samples=100, elites=10, iterations=5, inertia=0.1, execute="mean"),
+    "uct": UCT(simulations=500, exploration=1.0, playout="random", choose="mean", widening=0.3),
 }
 
 

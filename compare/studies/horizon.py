@@ -22,11 +22,22 @@ from compare.studies.slides import (
     pivot,
     slide,
 )
-from planners import ICEM, Optimal, solve_lqr
+from planners import ICEM, ILQR, Optimal, solve_lqr
 from tasks import Linear, Pendulum, wrap
 from tasks.settings import Array
 
-PLANNER = ICEM(samples=200, iterations=4, elites=10, beta=2, sigma=1, inertia=0.1, knots=None)
+EXACT = ILQR(iterations=3, restarts=0)  # on a linear task, so that only the horizon is at fault
+SAMPLER = ICEM(
+    samples=200,
+    iterations=4,
+    elites=10,
+    beta=2,
+    sigma=1,
+    inertia=0.1,
+    kept=0.3,
+    shrink=1.25,
+    knots=None,
+)
 NEAR = 10  # percent more cost than the optimum
 MASS = Linear(A=[[1, 0.1], [0, 1]], B=[[0.01], [0.1]], Q=np.diag([1, 0]), R=0.1, steps=60)
 P = solve_lqr(*MASS.system[:4]).P
@@ -44,10 +55,10 @@ class PendulumWithTail(Pendulum):
         return -10 * abs(energy) - 5 * wrap(angle) ** 2
 
 
-# Each task, and the same with a tail.
+# Each task, the same with a tail, and its planner.
 TASKS = {
-    "double integrator": (MASS, LinearWithTail(**MASS.settings())),
-    "pendulum": (Pendulum(steps=100), PendulumWithTail(steps=100)),
+    "double integrator": (MASS, LinearWithTail(**MASS.settings()), EXACT),
+    "pendulum": (Pendulum(steps=100), PendulumWithTail(steps=100), SAMPLER),
 }
 TAILS = {"no tail": False, "with a tail": True}
 
@@ -56,10 +67,10 @@ def measure(
     horizons: Sequence[int] = (1, 2, 3, 5, 7, 10, 15, 20, 30), seeds: int = 20
 ) -> pd.DataFrame:
     rows = []
-    for name, (plain, task) in TASKS.items():
+    for name, (plain, task, planner) in TASKS.items():
         best = np.array([run_episode(plain, Optimal(), seed=s).total_reward for s in range(seeds)])
         for tail, horizon, seed in itertools.product(TAILS, horizons, range(seeds)):
-            episode = run_episode(task, PLANNER, seed=seed, horizon=horizon, tail=TAILS[tail])
+            episode = run_episode(task, planner, seed=seed, horizon=horizon, tail=TAILS[tail])
             extra = 100 * (best[seed] - episode.total_reward) / abs(best.mean())
             rows.append((name, tail, horizon, seed, extra))
     return pd.DataFrame(rows, columns=["task", "tail", "horizon", "seed", "extra"])
@@ -81,6 +92,9 @@ def present(rows: pd.DataFrame) -> Finding:
             curve(ax, own, "horizon", "extra", color=shade, label=tail)
             needs.append(f"{enough(own) or 'more than was tried'} ({tail})")
         ax.set(title=task, xlabel="horizon, in steps", ylabel="cost above the optimum, %")
+        ax.set_yscale("symlog", linthresh=NEAR)
+        ax.yaxis.set_major_formatter("{x:,.0f}")
+        ax.set_ylim(bottom=-1)
         log_ticks(ax, group["horizon"])
         title = f"Percent of cost above the optimum: {task}"
         tables.append(pivot(title, group, "horizon", "tail", "extra"))

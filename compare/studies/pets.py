@@ -44,12 +44,12 @@ def course(task: Task, planner: Planner, learner: Learner, trials: int, seeds: i
 
 
 def measure(
-    trials: tuple[int, int] = (6, 8), seeds: tuple[int, int] = (10, 4), swing_steps: int = 200
+    trials: tuple[int, int] = (5, 6), seeds: tuple[int, int] = (8, 3), swing_steps: int = 200
 ) -> dict[str, pd.DataFrame]:
     swing = Cartpole(steps=swing_steps), PLANNER.replace(knots=9)
     return {
-        "balance, ridge ensemble": course(Balance(), PLANNER, RIDGE, trials[0], seeds[0]),
-        "cartpole, networks": course(*swing, NETWORKS, trials[1], seeds[1]),
+        "balance with a ridge ensemble": course(Balance(), PLANNER, RIDGE, trials[0], seeds[0]),
+        "cartpole with networks": course(*swing, NETWORKS, trials[1], seeds[1]),
     }
 
 
@@ -75,8 +75,8 @@ def present(data: dict[str, pd.DataFrame]) -> Finding:
         returns, ceiling = learned.groupby("trial")["return"].mean(), known["return"].mean()
         there = returns.index[returns >= 0.9 * ceiling]
         clauses.append(
-            f"On {name}, the mean return {f'at trial {there[0]} first' if len(there) else 'never'} "
-            f"reaches 90% of the {ceiling:.1f} that the true dynamics give; trial "
+            f"On {name}, the true dynamics give {ceiling:.1f}, and the mean return reaches 90% of "
+            f"that {f'at trial {there[0]}' if len(there) else 'at no trial'}; trial "
             f"{returns.index[-1]} returns {returns.iloc[-1]:.1f} and ends a median "
             f"{learned.groupby('trial')['angle'].median().iloc[-1]:.2g}° from upright."
         )

@@ -68,7 +68,7 @@ def picture(points: int) -> dict[str, Any]:
     }
 
 
-def measure(points: int = 400, trials: int = 5, seeds: int = 20) -> dict[str, Any]:
+def measure(points: int = 400, trials: int = 5, seeds: int = 16) -> dict[str, Any]:
     rows = []
     for name, seed in itertools.product(MODELS, range(seeds)):
         history = pets(TASK, PLANNER, MODELS[name], seed=seed, noise=NOISE, audit=True)

@@ -130,7 +130,7 @@ def test_pets_learns_both_tasks_in_a_few_trials():
 def test_a_tail_repairs_a_short_horizon():
     _, rows, _ = perform("horizon", horizons=(1, 5, 20), seeds=4)
     extra = rows.groupby(["task", "tail", "horizon"])["extra"].mean()
-    assert 0 <= extra["double integrator", "with a tail", 1] < 1  # Bellman's equation
+    assert abs(extra["double integrator", "with a tail", 1]) < 0.01  # Bellman's equation
     assert extra["double integrator", "no tail", 1] > 100
     assert extra["pendulum", "no tail", 5] > 3 * extra["pendulum", "with a tail", 5]
     assert extra["pendulum", "no tail", 5] > 3 * extra["pendulum", "no tail", 20]
