@@ -54,7 +54,7 @@ def measure(
 
 
 def present(data: dict[str, pd.DataFrame]) -> Finding:
-    figure, axes = slide("PETS, trial by trial", "AC;BD")
+    figure, axes = slide("PETS, trial by trial", "AB;CD")
     tables, clauses = [], []
     for column, (name, rows) in enumerate(data.items()):
         learned, known = (rows[rows["model"] == model] for model in (LEARNED, KNOWN))

@@ -88,12 +88,12 @@ def picture_slide(data: dict[str, Any]) -> Any:
     top.plot(*data["points"], ".", color=INK, markersize=4, label="data")
     members = top.plot(fit.index, data["members"].T, color=BLUE, lw=1)
     members[0].set_label("members' means")
-    top.set(ylabel="y", ylim=(-3, 3))
+    top.set(ylabel="y", ylim=(-2.5, 2))
     bottom.plot(fit["aleatoric"], color=ORANGE, label="aleatoric")
     bottom.plot(fit["epistemic"], color=BLUE, label="epistemic")
     seen = (abs(fit.index) >= 2) & (abs(fit.index) <= 5)
     bottom.plot(fit["true noise"].where(seen), "--", color=INK, label="true noise")
-    bottom.set(xlabel="x", ylabel="standard deviation", ylim=(0, 1))
+    bottom.set(xlabel="x", ylabel="standard deviation", ylim=(0, 0.5))
     for ax in top, bottom:
         ax.legend(loc="center left", bbox_to_anchor=(1, 0.5))
     return figure
