@@ -1,7 +1,7 @@
 """CMA-ES. Symbols follow Hansen's tutorial (arXiv:1604.00772), with positive weights only.
 
 Departures, for the few generations that a control step affords:
-- c1 and cmu are scaled up until a generation renews `renewal` of C; `renewal=0` is the tutorial.
+- c1 and cmu are scaled up until a decision renews C `renewal` times over; 0 is the tutorial.
 - A Cholesky factor L stands in for the square root of C (Krause et al. 2016).
 - A sample is clipped to the limits, and the update learns from the clipped step. Since that
   step may be an unlikely one, sigma grows by at most a factor e in a generation.
@@ -20,7 +20,7 @@ from planners.plan import Plan
 from planners.planner import needs_continuous
 from planners.problem import Problem
 from planners.sampler import Generation, Sampler
-from tasks.settings import Array, Count, Fraction, Positive
+from tasks.settings import Array, Count, Fraction, NonNegative, Positive
 
 
 class Rates(NamedTuple):
@@ -34,8 +34,8 @@ class Rates(NamedTuple):
 
 
 @lru_cache(maxsize=64)
-def rates(n: int, samples: int, parents: float, renewal: float) -> Rates:
-    """The tutorial's defaults for n variables."""
+def rates(n: int, samples: int, parents: float, pace: float) -> Rates:
+    """The tutorial's defaults for n variables, with c1 + cmu raised to `pace`."""
     mu = max(1, int(parents * samples))
     w = log(mu + 0.5) - np.log(np.arange(1, mu + 1))
     w /= w.sum()
@@ -45,23 +45,22 @@ def rates(n: int, samples: int, parents: float, renewal: float) -> Rates:
     c_c = (4 + mu_eff / n) / (n + 4 + 2 * mu_eff / n)
     c_1 = 2 / ((n + 1.3) ** 2 + mu_eff)
     c_mu = min(0.99 - c_1, 2 * (mu_eff - 2 + 1 / mu_eff) / ((n + 2) ** 2 + mu_eff))
-    boost = max(1.0, min(renewal, 0.99) / (c_1 + c_mu))  # below 1, C stays positive definite
+    boost = max(1.0, min(pace, 0.5) / (c_1 + c_mu))
     return Rates(w, mu_eff, c_sigma, d_sigma, c_c, boost * c_1, boost * c_mu)
 
 
 class CMAES(Sampler):
     """CEM with momentum: evolution paths shape the covariance and set the step size."""
 
-    iterations: Count = 8  # generations
+    iterations: Count | None = None  # generations; by default they grow with the budget
     parents: Fraction = 0.25  # the share of samples with any weight; the tutorial has 0.5
     sigma: Positive = 0.4  # the first step size, in half-ranges of the action
-    renewal: Fraction = 0.2  # the least share of the covariance that a generation replaces
+    renewal: NonNegative = 1.5  # the least that c1 + cmu add up to over a decision's generations
 
     tuning = Sampler.tuning | {
-        "iterations": (3, 5, 8, 12),
         "parents": (0.1, 0.25, 0.5),
         "sigma": (0.05, 0.1, 0.2, 0.4, 0.6),
-        "renewal": (0.0, 0.1, 0.2, 0.4),
+        "renewal": (0.0, 0.75, 1.5, 3.0),
     }
 
     def plan(
@@ -70,7 +69,8 @@ class CMAES(Sampler):
         samples, generations = self.split(problem)
         m, space = self.first_guess(problem, previous), problem.actions
         n, unit = m.size, np.where(space.scale > 0, space.scale, 1.0)
-        w, mu_eff, c_sigma, d_sigma, c_c, c_1, c_mu = rates(n, samples, self.parents, self.renewal)
+        pace = self.renewal / generations
+        w, mu_eff, c_sigma, d_sigma, c_c, c_1, c_mu = rates(n, samples, self.parents, pace)
         sigma, C, L, p_sigma, p_c = self.sigma, np.eye(n), np.eye(n), np.zeros(n), np.zeros(n)
         chi_n = sqrt(n) * (1 - 1 / (4 * n) + 1 / (21 * n**2))  # the mean length of N(0, I)
 
@@ -111,7 +111,9 @@ class CMAES(Sampler):
         return self.follow(problem, m)
 
     def most_iterations(self, problem: Problem) -> int:
-        return self.iterations
+        if self.iterations or self.samples:
+            return self.iterations or 10
+        return int(1.5 * sqrt(problem.affordable_rollouts))
 
     def unsupported(self, problem: Problem) -> str | None:
         return needs_continuous(problem) or super().unsupported(problem)

@@ -23,8 +23,8 @@ def weights(returns: Array, temperature: float) -> Array:
 class MPPI(Sampler):
     """Perturb the plan, and average the perturbations by the exponential of their return."""
 
-    iterations: Count = 3  # the paper has 1
-    sigma: Positive = 0.3  # in half-ranges of the action
+    iterations: Count = 8  # the paper has 1
+    sigma: Positive = 0.1  # in half-ranges of the action
     temperature: Positive | None = None  # in units of return
     softness: Positive = 0.1  # or else this share of the gap from the best return to the median
 

@@ -41,14 +41,19 @@ class TreePlan(Plan):
     def predicted_return(self) -> float:
         """The mean over the simulations that began with the chosen action."""
         node = self.tree.nodes[self.first_choice]
-        return float(node["total"] / node["visits"])
+        return float(node["total"] / (node["visits"] - node["lost"]))
 
     def choice(self, node: int, choose: str) -> int | None:
         children = self.tree.children(node)
         if not children:
             return None
         tried = self.tree.nodes[children]
-        return children[_pick(tried["total"] / tried["visits"], tried["visits"], choose)]
+        here = self.tree.nodes[node]
+        totals = tried["total"]
+        if here["lost"]:  # as in `select`; an action that gave nothing but NaN is never chosen
+            worst = 2 * here["least"] - here["most"] if here["least"] < np.inf else 0.0
+            totals = np.where(tried["lost"] < tried["visits"], totals + tried["lost"] * worst, -np.inf)
+        return children[_pick(totals / tried["visits"], tried["visits"], choose)]
 
     def find(self, t: int, x: Array) -> int | None:
         """The most visited node for state x at step t. The world may round differently."""

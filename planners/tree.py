@@ -23,6 +23,7 @@ NODE = np.dtype(
         ("time", np.int32),  # the episode's step in a state; NONE in an action
         ("visits", np.float64),  # N
         ("total", np.float64),  # the returns from here on, added up
+        ("lost", np.float64),  # visits that gave NaN, and so added nothing to the total
         ("least", np.float64),  # the range of those returns, which scales the bonus
         ("most", np.float64),
         ("reward", np.float64),  # for arriving in this state
@@ -118,13 +119,14 @@ def search(tree: Tree, s: Stepper, rules: Rules, start: int, simulations: int) -
 def select(tree: Tree, node: int, exploration: float) -> int:
     """UCB1, with the bonus in units of the range of returns seen at this node."""
     here = tree.nodes[node]
-    scale = exploration * (here.most - here.least if here.most > here.least else 1.0)
-    bonus = scale * sqrt(log(here.visits))
+    spread = here.most - here.least if here.most > here.least else 1.0
+    bonus = exploration * spread * sqrt(log(here.visits))
+    worst = here.least - spread if here.least < np.inf else 0.0  # what a NaN counts as
     best, best_score, action = here.child, -np.inf, here.child
     while action != NONE:
         tried = tree.nodes[action]
-        score = tried.total / tried.visits + bonus / sqrt(tried.visits)
-        if score >= best_score:  # never true of NaN
+        score = (tried.total + tried.lost * worst) / tried.visits + bonus / sqrt(tried.visits)
+        if score >= best_score:
             best, best_score = action, score
         action = tried.sibling
     return best
@@ -195,12 +197,12 @@ def playout(s: Stepper, start: int, stop: int) -> float:
 def back_up(tree: Tree, node: int, value: float) -> None:
     while node != NONE:
         here = tree.nodes[node]
-        if value < here.least:
-            here.least = value
-        if value > here.most:
-            here.most = value
         here.visits += 1
-        here.total += value
+        if np.isfinite(value):
+            here.total += value
+            here.least, here.most = min(here.least, value), max(here.most, value)
+        else:
+            here.lost += 1
         value += here.reward
         node = here.parent
 

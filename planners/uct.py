@@ -25,8 +25,8 @@ class UCT(Planner):
     """Grow a search tree: select by UCB1, expand, play out, and back up."""
 
     simulations: Count | None = None  # by default, what the budget allows
-    exploration: NonNegative = 0.3
-    grid: Count | None = None  # points on each continuous axis; by default, progressive widening
+    exploration: NonNegative = 0.7
+    grid: Count | None = 3  # points on each continuous axis; None is progressive widening
     widening: Fraction = 0.3
     playout: Literal["random", "repeat", "rest"] | Callable[[Array], Any] = "random"
     playout_depth: Whole | None = None  # by default, to the horizon
@@ -35,7 +35,7 @@ class UCT(Planner):
     warm_start: bool = True
 
     tuning = {
-        "exploration": (0.03, 0.1, 0.3, 1.0, 3.0),
+        "exploration": (0.7, 1.0, 1.5, 3.0),  # with less, it can give up on a good gamble
         "grid": (None, 3, 5),
         "widening": (0.2, 0.3, 0.4, 0.5),
         "playout_depth": (None, 5, 10),

@@ -36,7 +36,7 @@ def test_a_decision_gets_its_budget_times_the_hold_and_never_looks_past_the_end(
 
 
 def test_a_wrong_model_is_believed_and_the_world_is_not_changed():
-    right, wrong = (run_episode(SHORT, ILQR(), model=m, hold=15, keep_plans=True, audit=True) for m in (Known(), Known(mass=3)))
+    right, wrong = (run_episode(SHORT, ILQR(feedback=False), model=m, hold=15, keep_plans=True, audit=True) for m in (Known(), Known(mass=3)))
     assert right.promises[0][0] == right.promises[0][1]
     assert wrong.promises[0][0] == pytest.approx(wrong.plans[0].predicted_return)
     assert wrong.promises[0][1] == pytest.approx(wrong.rewards[:15].sum())

@@ -153,4 +153,4 @@ def test_the_checks_catch_broken_rules():
 
     assert "same episode" in broken(OwnDice())
     assert "before it" in broken(Remembers())
-    assert "budget" in broken(Guess(extra=1))
+    assert "legal" in broken(Guess(scale=2))
