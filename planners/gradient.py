@@ -7,6 +7,7 @@ them. This planner is here to show that; iLQR's backward pass is the cure.
 import numpy as np
 
 from models.dynamics import Expansion
+from models.kernels.jit import compiled
 from models.rollouts import Trajectory
 from planners.local import Local
 from planners.plan import Feedback
@@ -14,14 +15,23 @@ from planners.problem import Problem
 from tasks.settings import Array, Count, Positive
 
 
-def adjoint(expansion: Expansion) -> Array:
-    """The gradient of the total cost with respect to each action, [T, nu]."""
-    F, g, _ = expansion
+@compiled
+def _pull_back(F: Array, slopes: Array) -> None:
     nx, n, T = F.shape
-    slopes = np.zeros((T + 1, n))  # the first nx of a row are that step's costate
-    for t in reversed(range(T)):
-        slopes[t] = g[:, t] + slopes[t + 1, :nx] @ F[:, :, t]
-    return slopes[:T, nx:]
+    for t in range(T - 2, -1, -1):
+        for j in range(n):
+            for i in range(nx):
+                slopes[j, t] += F[i, j, t] * slopes[i, t + 1]
+
+
+def adjoint(expansion: Expansion) -> Array:
+    """The gradient of the total cost with respect to each action, [T, nu].
+
+    Going backward, the slope in (x, u) is g + F' costate, and its x part is the next costate.
+    """
+    slopes = expansion.g.copy()
+    _pull_back(expansion.F, slopes)
+    return slopes[len(expansion.F) :].T
 
 
 class Gradient(Local):
