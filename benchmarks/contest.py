@@ -30,13 +30,20 @@ def tables(results):
         targets.append(cem - 0.01 * (cem - floor))
     planners = [name for name in WHOLE_GRID + UP_TO_12800 if name in tasks[0].planners]
     needs = {
-        name: np.array([t.cheapest(name, "known", goal) or np.inf for t, goal in zip(tasks, targets, strict=True)])
+        name: np.array(
+            [
+                t.cheapest(name, "known", goal) or np.inf
+                for t, goal in zip(tasks, targets, strict=True)
+            ]
+        )
         for name in planners
     }
     cem = np.minimum(*(needs[name] for name in CEMS))
 
     names = [task.setting["task"] for task in tasks]
-    cheapest = Table("The cheapest budget that reaches the target", ["planner", *names, "times less than CEM"])
+    cheapest = Table(
+        "The cheapest budget that reaches the target", ["planner", *names, "times less than CEM"]
+    )
     cheapest.rows.append(["the target", *(f"{goal:.1f}" for goal in targets), ""])
     returns = Table("Return at 12,800 transitions a step", ["planner", *names])
     for name, budgets in needs.items():
@@ -46,7 +53,15 @@ def tables(results):
         label = "cem with knots" if name == CEMS[1] else name
         cheapest.rows.append([label, *shown, f"{ratio:.1f}" if ratio else ""])
         cells = [task.cells[name, "known", 12_800] for task in tasks]
-        returns.rows.append([label, *(interval(c.estimate) + {"best": " *", "tied": " ~", "": ""}[c.mark] for c in cells)])
+        returns.rows.append(
+            [
+                label,
+                *(
+                    interval(c.estimate) + {"best": " *", "tied": " ~", "": ""}[c.mark]
+                    for c in cells
+                ),
+            ]
+        )
     return cheapest, returns
 
 

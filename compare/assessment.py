@@ -45,8 +45,9 @@ class Assessment:
 
     @cached_property
     def drift(self) -> Array:
-        """[steps ahead, nx]: the RMS error of the mean fed back into itself, while rows follow on."""
-        data, errors = self.data, []
+        """[steps ahead, nx]: the RMS error of the mean fed back, while rows follow on."""
+        data = self.data
+        errors: list[Array] = []
         follows = np.append(np.isclose(data.x_next[:-1], data.x[1:], 1e-4, 1e-6).all(axis=1), False)
         x, rows = data.x, np.arange(len(data))
         while len(rows) and len(errors) < STEPS_AHEAD:

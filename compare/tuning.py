@@ -85,7 +85,7 @@ class Tuned:
             many = (
                 len(space)
                 if explore or attempt > 25 * count
-                else min(rng.integers(1, 3), len(space))
+                else min(int(rng.integers(1, 3)), len(space))
             )
             names = rng.choice(list(space), many, replace=False)
             changes = {str(name): space[name][rng.integers(len(space[name]))] for name in names}

@@ -49,7 +49,7 @@ class Ridge(Learner):
 
         for member, sample in enumerate(bootstrap(rng, len(data), self.members)):
             counts = np.bincount(sample, minlength=len(data))
-            gram, moment = np.diag(penalties), 0.0
+            gram, moment = np.diag(penalties), np.zeros((len(penalties), nx))
             for rows in chunks:
                 phi = _features(inputs[rows], hidden[member])
                 weighted = phi.T * counts[rows]

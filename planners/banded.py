@@ -42,7 +42,10 @@ def newton_step(
     tie = np.where((low == 0) & (slope < 0), low, np.where((high == 0) & (slope > 0), high, np.nan))
     for _ in range(10):
         spring = np.where(np.isnan(tie), 0.0, STIFFNESS * (curvature + 1))
-        band[reach, u], right[u] = curvature + spring, slope + np.where(spring > 0, spring * tie, 0.0)
+        band[reach, u], right[u] = (
+            curvature + spring,
+            slope + np.where(spring > 0, spring * tie, 0.0),
+        )
         solution = solve_banded((reach, reach), band, right, check_finite=False)
         du, before = solution[u], tie
         tie = np.where(du <= low, low, np.where(du >= high, high, np.nan))

@@ -55,7 +55,8 @@ class ICEM(Sampler):
         elites, scores = shifted[:0], np.empty(0)
 
         for i, samples in enumerate(populations):
-            candidates = space.clip(mean + sigma * coloured(rng, samples, *mean.shape, self.beta))
+            draws = coloured(rng, samples, len(mean), problem.nu, self.beta)
+            candidates = space.clip(mean + sigma * draws)
             if i == 0:
                 candidates[: min(len(shifted), samples - 1)] = shifted[: samples - 1]
             if i == len(populations) - 1 and samples > 2:

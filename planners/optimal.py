@@ -1,6 +1,6 @@
 """`optimal`: the true optimum over the whole episode, where it can be computed.
 
-It is a reference and no competitor: it reads the task itself, pays nothing, and ignores the horizon.
+It is a reference and no competitor: it reads the task itself, pays nothing, and has no horizon.
 """
 
 from collections.abc import Callable
@@ -39,7 +39,7 @@ def _policy(task: Task, code: str) -> Policy:
         A, B, Q, R, Qf = task.system
         K = solve_lqr(A, B, Q, R, horizon=task.steps, Qf=Qf).K
         return lambda t, x: -K[t] @ x
-    return (exact.Solver(task) if method(task) == FINITE else grid.Solver(task)).action
+    return exact.Solver(task).action if method(task) == FINITE else grid.Solver(task).action
 
 
 class Perfect(Plan):

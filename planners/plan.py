@@ -73,7 +73,7 @@ class OpenLoop(Plan):
         return self._actions
 
     @cached_property
-    def predicted_return(self) -> float:  # type: ignore[override]
+    def predicted_return(self) -> float:
         return self.problem.forecast_return(self._actions)
 
 

@@ -9,6 +9,7 @@ from planners.damping import Damping
 from planners.ilqr import ILQR
 from planners.plan import Feedback, Plan
 from planners.problem import Problem
+from tasks.settings import Array
 
 TRIES = 4  # forward passes on one set of Jacobians
 NEVER = 1e30  # stands for the point of a Jacobian that has not been bought
@@ -22,6 +23,8 @@ def _ilqr(tolerance: float) -> ILQR:
 class Polished(Feedback):
     """A plan that owns Jacobians F [nx, n, H], and knows the points [H, n] that they are from."""
 
+    F: Array
+    points: Array
     stuck = False  # fresh Jacobians promised a gain that no step found, as at a jump in the cost
 
     def __init__(self, problem: Problem, path: Trajectory, source: Plan | None = None) -> None:

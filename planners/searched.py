@@ -52,7 +52,9 @@ class TreePlan(Plan):
         totals = tried["total"]
         if here["lost"]:  # as in `select`; an action that gave nothing but NaN is never chosen
             worst = 2 * here["least"] - here["most"] if here["least"] < np.inf else 0.0
-            totals = np.where(tried["lost"] < tried["visits"], totals + tried["lost"] * worst, -np.inf)
+            totals = np.where(
+                tried["lost"] < tried["visits"], totals + tried["lost"] * worst, -np.inf
+            )
         return children[_pick(totals / tried["visits"], tried["visits"], choose)]
 
     def find(self, t: int, x: Array) -> int | None:

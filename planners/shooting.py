@@ -22,6 +22,6 @@ class Shooting(Sampler):
         if previous and self.warm_start and samples > 1:
             candidates[0] = self.first_guess(problem, previous)
         returns = self.score(problem, x, candidates)
-        winner = returns.argmax(keepdims=True)
-        problem.show(Generation(candidates, returns, winner))
-        return self.follow(problem, candidates[winner[0]])
+        winner = returns.argmax()
+        problem.show(Generation(candidates, returns, np.array([winner])))
+        return self.follow(problem, candidates[winner])

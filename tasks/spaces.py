@@ -64,7 +64,7 @@ class Box(Space):
         except ValueError:
             raise InputError("Box: give low, high and scale as numbers or equal lists") from None
         if self.low.ndim != 1 or not np.all(self.low <= self.high):
-            raise InputError(f"Box: low {low} and high {high} must be flat, with low <= high")
+            raise InputError(f"Box: low {low!r} and high {high!r} must be flat, with low <= high")
         bounded = np.isfinite(self.low) & np.isfinite(self.high)
         if not np.all(bounded | (reach > 0)):
             raise InputError("Box: an unbounded action needs a typical size, as in Box(scale=1)")

@@ -24,11 +24,36 @@ def planlab(tmp_path, monkeypatch, capsys):
 
 
 def test_compare_writes_everything_and_report_makes_it_again(planlab):
-    code, out, _ = planlab("compare", "--task", "linear(steps=5)", "--planner", "cem", "lqr", "--budget", "100", "1k", "--seeds", "3", "--jobs", "1", "--out", "o")
+    code, out, _ = planlab(
+        "compare",
+        "--task",
+        "linear(steps=5)",
+        "--planner",
+        "cem",
+        "lqr",
+        "--budget",
+        "100",
+        "1k",
+        "--seeds",
+        "3",
+        "--jobs",
+        "1",
+        "--out",
+        "o",
+    )
     assert code == 0
     assert "1,000" in out
-    figures = {f"return_vs_{axis}.{kind}" for axis in ("transitions", "seconds") for kind in ("png", "pdf")}
-    assert {path.name for path in Path("o").iterdir()} >= {"episodes.csv", "run.json", "tables.md", "tables.tex", "report.html", *figures}
+    figures = {
+        f"return_vs_{axis}.{kind}" for axis in ("transitions", "seconds") for kind in ("png", "pdf")
+    }
+    assert {path.name for path in Path("o").iterdir()} >= {
+        "episodes.csv",
+        "run.json",
+        "tables.md",
+        "tables.tex",
+        "report.html",
+        *figures,
+    }
     assert planlab("report", "o/episodes.csv", "--out", "again")[0] == 0
     assert Path("again/tables.md").read_text() == Path("o/tables.md").read_text()
     assert "minus lqr's" in planlab("report", "o", "--baseline", "lqr")[1]
@@ -38,14 +63,28 @@ def test_compare_writes_everything_and_report_makes_it_again(planlab):
 def test_run_then_fit_then_plan_on_the_model(planlab):
     for _ in range(2):
         assert planlab("run", "--planner", "random")[0] == 0
-    assert sorted(path.name for path in Path("results").iterdir()) == [f"run-pendulum-random-{n}" for n in (1, 2)]
-    code, out, _ = planlab("fit", "results/run-pendulum-random-1/transitions.csv", "--model", "ridge", "--out", "fit")
+    assert sorted(path.name for path in Path("results").iterdir()) == [
+        f"run-pendulum-random-{n}" for n in (1, 2)
+    ]
+    code, out, _ = planlab(
+        "fit", "results/run-pendulum-random-1/transitions.csv", "--model", "ridge", "--out", "fit"
+    )
     assert code == 0
-    assert all(word in out for word in ("RMS error", "likelihood", "90% interval", "after 20 steps"))
+    assert all(
+        word in out for word in ("RMS error", "likelihood", "90% interval", "after 20 steps")
+    )
     assert Path("fit/fit.png").stat().st_size > 10_000
-    assert planlab("run", "--task", "pendulum(steps=3)", "--model", 'fit/model.npz(propagation="ts1")')[0] == 0
+    assert (
+        planlab(
+            "run", "--task", "pendulum(steps=3)", "--model", 'fit/model.npz(propagation="ts1")'
+        )[0]
+        == 0
+    )
     code, _, error = planlab("run", "--task", "cartpole", "--model", "fit/model.npz")
-    assert (code, error) == (2, "planlab: the model is for pendulum, not cartpole; use it with that task\n")
+    assert (code, error) == (
+        2,
+        "planlab: the model is for pendulum, not cartpole; use it with that task\n",
+    )
 
 
 @pytest.mark.parametrize(
@@ -75,9 +114,14 @@ def test_bad_input_gets_one_line(planlab, arguments, message):
 
 
 def test_list_and_check(planlab):
-    assert all(name in planlab("list")[1] for name in ("frozenlake", "cmaes", "ridge", "elite_share="))
+    assert all(
+        name in planlab("list")[1] for name in ("frozenlake", "cmaes", "ridge", "elite_share=")
+    )
     assert "the weight of the old distribution" in planlab("list", "cem")[1]
-    Path("mine.py").write_text("from tasks import PointMass\nclass Short(PointMass):\n    def dynamics(self, x, u, w, t):\n        return x[2]\n")
+    Path("mine.py").write_text(
+        "from tasks import PointMass\nclass Short(PointMass):\n"
+        "    def dynamics(self, x, u, w, t):\n        return x[2]\n"
+    )
     assert planlab("check", "point-mass")[0] == 0
     code, out, _ = planlab("check", "mine.py:Short")
     assert code == 1
@@ -91,5 +135,7 @@ def test_imports_point_one_way():
         for path in (ROOT / package).rglob("*.py"):
             nodes = list(ast.walk(ast.parse(path.read_text(encoding="utf-8"))))
             names = [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom)]
-            names += [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+            names += [
+                alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names
+            ]
             assert not {name.partition(".")[0] for name in names} & set(layers[level + 1 :]), path

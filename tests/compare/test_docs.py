@@ -11,7 +11,9 @@ from nbclient import NotebookClient
 from compare.options import parser
 
 ROOT = Path(__file__).parents[2]
-PAGES = pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
+PAGES = pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
+)
 
 
 def blocks(page, language):

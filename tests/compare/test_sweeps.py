@@ -27,16 +27,28 @@ def test_a_sweep_holds_the_episodes_that_the_harness_gives():
     records = quick([SHORT], ["cem(iterations=2)"], [300], seeds=2, first_seed=5, hold=3).records()
     assert [r["planner"] for r in records] == ["random"] * 2 + ["cem(iterations=2)"] * 2
     episode = run_episode(SHORT, CEM(iterations=2), 300, 6, hold=3)
-    assert (records[3]["return"], records[3]["transitions"], records[3]["decisions"]) == (episode.total_reward, episode.transitions, 7)
+    assert (records[3]["return"], records[3]["transitions"], records[3]["decisions"]) == (
+        episode.total_reward,
+        episode.transitions,
+        7,
+    )
 
 
 def test_a_decision_gets_its_budget_times_the_hold_and_never_looks_past_the_end():
     plans = run_episode(SHORT, CEM(), 300, hold=6, keep_plans=True).plans
-    assert [(p.start, p.problem.horizon, p.problem.budget) for p in plans] == [(0, 15, 1800), (6, 14, 1800), (12, 8, 1800), (18, 2, 1800)]
+    assert [(p.start, p.problem.horizon, p.problem.budget) for p in plans] == [
+        (0, 15, 1800),
+        (6, 14, 1800),
+        (12, 8, 1800),
+        (18, 2, 1800),
+    ]
 
 
 def test_a_wrong_model_is_believed_and_the_world_is_not_changed():
-    right, wrong = (run_episode(SHORT, ILQR(feedback=False), model=m, hold=15, keep_plans=True, audit=True) for m in (Known(), Known(mass=3)))
+    right, wrong = (
+        run_episode(SHORT, ILQR(feedback=False), model=m, hold=15, keep_plans=True, audit=True)
+        for m in (Known(), Known(mass=3))
+    )
     assert right.promises[0][0] == right.promises[0][1]
     assert wrong.promises[0][0] == pytest.approx(wrong.plans[0].predicted_return)
     assert wrong.promises[0][1] == pytest.approx(wrong.rewards[:15].sum())
@@ -62,7 +74,9 @@ class Flaky(ILQR):
 
 
 def test_what_the_table_says():
-    results = quick([SHORT], ["shooting", "cem", "ilqr", Flaky()], [20, 3000], seeds=10, reference=True)
+    results = quick(
+        [SHORT], ["shooting", "cem", "ilqr", Flaky()], [20, 3000], seeds=10, reference=True
+    )
     returns, differences, regrets = results.tables(target=-20)
     cells = results.comparisons[0].cells
     assert row(returns, "ilqr")[1] == "unsupported"
@@ -70,10 +84,16 @@ def test_what_the_table_says():
     assert row(returns, "ilqr")[2].splitlines()[0].endswith("*")
     assert cells["flaky", "known", 3000].estimate.mean > cells["ilqr", "known", 3000].estimate.mean
     assert row(returns, "flaky")[2].endswith(f"{results.failed} failed")
-    assert [cells[name, "known", 3000].mark for name in ("flaky", "optimal", "shooting")] == [""] * 3
+    assert [cells[name, "known", 3000].mark for name in ("flaky", "optimal", "shooting")] == [
+        ""
+    ] * 3
     assert any("ZeroDivisionError: no luck (test_sweeps.py" in note for note in returns.notes)
     assert any("optimal is approximate" in note for note in returns.notes)
-    assert [row(returns, name)[-1] for name in ("random", "ilqr", "flaky")] == ["never", "3,000", "never"]
+    assert [row(returns, name)[-1] for name in ("random", "ilqr", "flaky")] == [
+        "never",
+        "3,000",
+        "never",
+    ]
     assert row(differences, "ilqr")[2].startswith("+")
     assert float(row(regrets, "cem")[1].split()[0]) > float(row(regrets, "cem")[2].split()[0]) > 0
 
@@ -84,14 +104,19 @@ def test_an_uncompiled_row_says_so():
         def reward(self, x, u, x_next, t):
             return float(str(-abs(x[0])))
 
-    assert "(uncompiled)" in row(quick([Slow(steps=2)], ["cem"], [30], seeds=2).tables()[0], "cem")[0]
+    assert (
+        "(uncompiled)" in row(quick([Slow(steps=2)], ["cem"], [30], seeds=2).tables()[0], "cem")[0]
+    )
 
 
 def test_textbook_sizes_need_no_budget():
     planner = "cem(samples=400, elites=40, iterations=5, warm_start=False)"
     record = quick([PointMass(steps=1)], [planner], seeds=1).records()[-1]
     assert (record["budget"], record["transitions"]) == (None, 2000)
-    assert quick([SHORT], [planner], [100], seeds=1).records()[-1]["note"] == "needs 30,000 transitions a decision"
+    assert (
+        quick([SHORT], [planner], [100], seeds=1).records()[-1]["note"]
+        == "needs 30,000 transitions a decision"
+    )
 
 
 def test_learned_models_are_shared_audited_and_can_be_given_equal_candidates():
@@ -145,7 +170,9 @@ def test_text_stays_text():
 
 def test_pets_balances_with_a_ridge_ensemble_in_five_trials():
     for seed in range(3):
-        (first, _), *_, (fifth, model) = itertools.islice(pets(Balance(), CEM(), Ridge(), 10_000, seed), 6)
+        (first, _), *_, (fifth, model) = itertools.islice(
+            pets(Balance(), CEM(), Ridge(), 10_000, seed), 6
+        )
         assert abs(np.arctan2(fifth.states[-1, 1], fifth.states[-1, 0])) < 0.02
         assert fifth.total_reward > first.total_reward
         assert model.members == 5
@@ -153,10 +180,18 @@ def test_pets_balances_with_a_ridge_ensemble_in_five_trials():
 
 def test_learn_sets_known_dynamics_beside_each_trial():
     results = learn("balance", "ilqr", 2000, models="ridge", trials=2, jobs=1, progress=False)
-    assert results.frame[["model", "trial"]].to_numpy().tolist() == [[m, t] for m in ("ridge", "known") for t in range(3)]
+    assert results.frame[["model", "trial"]].to_numpy().tolist() == [
+        [m, t] for m in ("ridge", "known") for t in range(3)
+    ]
     assert results.frame["transitions"].gt(0).tolist() == [False] + [True] * 5
-    lines = [line for line in results.figures()["learning"].axes[0].lines if line.get_label() == "ilqr on ridge"]
-    assert lines[0].get_xydata().tolist() == [[50 * (t + 1), results.frame["return"][t]] for t in range(3)]
+    lines = [
+        line
+        for line in results.figures()["learning"].axes[0].lines
+        if line.get_label() == "ilqr on ridge"
+    ]
+    assert lines[0].get_xydata().tolist() == [
+        [50 * (t + 1), results.frame["return"][t]] for t in range(3)
+    ]
 
 
 class Constant(Planner):
@@ -181,7 +216,9 @@ class Aim(Task):
 
 
 def test_tuning_gives_everyone_the_same_trials_and_leaves_given_settings_alone():
-    own, cem = tune([Aim()], [Constant(), "cem(iterations=2)"], [40], trials=14, seeds=2, jobs=1, progress=False)
+    own, cem = tune(
+        [Aim()], [Constant(), "cem(iterations=2)"], [40], trials=14, seeds=2, jobs=1, progress=False
+    )
     assert len(own.tried) == len(cem.tried) == 14
     assert own.best.push == pytest.approx(0.4)
     assert {planner.iterations for planner in cem.tried.values()} == {2}

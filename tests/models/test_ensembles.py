@@ -6,7 +6,20 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 
 from compare import fitting, run_episode
-from models import DE, PE, D, Dataset, Identified, Known, P, Ridge, System, load_model, pets, save_model
+from models import (
+    DE,
+    PE,
+    D,
+    Dataset,
+    Identified,
+    Known,
+    P,
+    Ridge,
+    System,
+    load_model,
+    pets,
+    save_model,
+)
 from models.ensemble import Coding
 from models.networks.dense import aligned_zeros
 from models.networks.descent import BOUND_PENALTY, descend
@@ -57,7 +70,11 @@ def test_the_training_gradient_equals_finite_differences(likelihood):
         terms = (mean - targets) ** 2 * np.exp(-log_variance) + log_variance
         return terms.sum(axis=1).mean() + penalty * likelihood
 
-    shape, adam, exact = Shape(np.array(sizes), SWISH), aligned_zeros(3, len(weights)), weights.astype(float)
+    shape, adam, exact = (
+        Shape(np.array(sizes), SWISH),
+        aligned_zeros(3, len(weights)),
+        weights.astype(float),
+    )
     batches, work = np.arange(13)[None], Work.of(shape, 13)
     descend(shape, weights, (inputs, targets), batches, likelihood, work, adam, 0, 0.0, 0.0)
     expected = [(loss(exact + h) - loss(exact - h)) / 2e-6 for h in 1e-6 * np.eye(len(exact))]
@@ -129,7 +146,9 @@ def drifting(drifts, deviation=1e-9, **settings):
     return model.replace(weights=weights, coding=model.coding._replace(target_scale=scale))
 
 
-@pytest.mark.parametrize(("propagation", "expected"), [("tsinf", 100), ("ts1", 10), ("e", 0), ("ds", 10), ("mm", 10)])
+@pytest.mark.parametrize(
+    ("propagation", "expected"), [("tsinf", 100), ("ts1", 10), ("e", 0), ("ds", 10), ("mm", 10)]
+)
 def test_only_tsinf_keeps_a_particles_member(propagation, expected):
     """Ten steps of -1 or +1 reach a distance of 10 with one member, and sqrt(10) if dealt anew."""
     problem = Problem(Walk(), drifting([-1, 1], propagation=propagation, particles=4000))
@@ -163,7 +182,9 @@ def test_no_candidate_is_favoured_by_the_members_it_drew(propagation):
 @pytest.mark.parametrize("propagation", ["tsinf", "ts1", "e", "ds", "mm"])
 def test_exact_members_reproduce_the_known_model(propagation):
     task = Linear(steps=15)
-    model = fitting.ready(Ridge(features="linear", penalty=1e-9, data=200, propagation=propagation), task)
+    model = fitting.ready(
+        Ridge(features="linear", penalty=1e-9, data=200, propagation=propagation), task
+    )
     known, learned, x = Problem(task), Problem(task, model), np.ones(4)
     candidates = known.sample_actions(np.random.default_rng(0), 300)
     assert_allclose(learned.returns(x, candidates), known.returns(x, candidates), rtol=1e-4)
@@ -215,12 +236,18 @@ class Thrusters(PointMass):
         return -((x_next[0] - 1) ** 2)
 
 
-@pytest.mark.parametrize("learner", [PE(updates=500, data=1000), Ridge(data=1000)], ids=["pe", "ridge"])
+@pytest.mark.parametrize(
+    "learner", [PE(updates=500, data=1000), Ridge(data=1000)], ids=["pe", "ridge"]
+)
 def test_discrete_actions(learner):
     task = Thrusters()
     for planner in CEM(), UCT():
         known, learned = (run_episode(task, planner, 5000, model=m) for m in (Known(), learner))
-        assert learned.total_reward > 1.3 * known.total_reward > run_episode(task, Random()).total_reward
+        assert (
+            learned.total_reward
+            > 1.3 * known.total_reward
+            > run_episode(task, Random()).total_reward
+        )
 
 
 def test_identification_finds_the_parameters():
@@ -229,11 +256,15 @@ def test_identification_finds_the_parameters():
     data = fitting.collect(truth, 1000, noise=0.01)
     found = fitting.fit(Identified(mass=3, gravity=5), data, task=Pendulum())
     assert found.believed == pytest.approx({"mass": 1.3, "gravity": 9.0}, rel=0.02)
-    with pytest.raises(InputError, match="no parameter 'lenght' to identify; did you mean 'length'"):
+    with pytest.raises(
+        InputError, match="no parameter 'lenght' to identify; did you mean 'length'"
+    ):
         fitting.ready(Identified(lenght=2), truth)
 
 
-@pytest.mark.parametrize("learner", [PE(updates=100, data=100), Ridge(data=100), Identified()], ids=lambda m: m.name())
+@pytest.mark.parametrize(
+    "learner", [PE(updates=100, data=100), Ridge(data=100), Identified()], ids=lambda m: m.name()
+)
 def test_a_saved_model_comes_back_whole_and_only_for_its_task(learner, tmp_path):
     task, path = Pendulum(steps=5), tmp_path / "model.npz"
     model = fitting.ready(learner, task)

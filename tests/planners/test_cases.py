@@ -8,12 +8,33 @@ from numpy.testing import assert_allclose
 
 from compare import Unsupported, run_episode
 from models import Known, Model
-from planners import CEM, CMAES, DDP, ICEM, ILQR, LQR, MPPI, PLANNERS, UCT, Collocation, Gradient, Hybrid, PlanningError, Problem, Shooting
+from planners import (
+    CEM,
+    CMAES,
+    DDP,
+    ICEM,
+    ILQR,
+    LQR,
+    MPPI,
+    PLANNERS,
+    UCT,
+    Collocation,
+    Gradient,
+    Hybrid,
+    PlanningError,
+    Problem,
+    Shooting,
+)
 from planners.mppi import weights
 from tasks import Box, Cartpole, Discrete, Linear, Pendulum, PointMass, Task, wrap
 
 SEARCHERS = [cls() for name, cls in PLANNERS.items() if name not in ("random", "optimal")]
-SEARCHERS += [CEM(covariance="full", execute="best"), CEM(knots=2), UCT(grid=11), ILQR(step="trust-region")]
+SEARCHERS += [
+    CEM(covariance="full", execute="best"),
+    CEM(knots=2),
+    UCT(grid=11),
+    ILQR(step="trust-region"),
+]
 NEWTON = [ILQR(step="line-search"), ILQR(step="trust-region"), DDP(), Collocation()]
 SAMPLERS = [Shooting(), CEM(), CEM(covariance="full"), CMAES(), MPPI(), ICEM()]
 
@@ -72,7 +93,15 @@ def test_nothing_outside_the_limits_is_evaluated(planner, best):
     assert abs(episode.actions - np.clip(best, 2, 3)).mean() < 0.3
 
 
-@each([*SEARCHERS, CEM(elites=1), CEM(elites=1, covariance="full"), ICEM(elites=1), CMAES(parents=0.0)])
+@each(
+    [
+        *SEARCHERS,
+        CEM(elites=1),
+        CEM(elites=1, covariance="full"),
+        ICEM(elites=1),
+        CMAES(parents=0.0),
+    ]
+)
 def test_horizon_one_and_equal_bounds(planner):
     episode = run_episode(Bowl(best=2.9, horizon=1), planner, 2000)
     assert_allclose(episode.actions, 2.9, atol=0.11)
@@ -286,7 +315,9 @@ class GuessTheCoin(Task):
 def test_the_worlds_noise_does_not_leak(planner):
     task = GuessTheCoin()
     dynamics = Known(particles=1).bind(task)
-    wins = [run_episode(task, planner, 8, seed, model=dynamics).total_reward for seed in range(1000)]
+    wins = [
+        run_episode(task, planner, 8, seed, model=dynamics).total_reward for seed in range(1000)
+    ]
     assert np.mean(wins) == pytest.approx(0.5, abs=0.05)
 
 

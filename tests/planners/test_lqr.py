@@ -116,7 +116,8 @@ def test_ilqr_needs_one_step_because_its_model_is_exact():
 
 
 @pytest.mark.parametrize(
-    ("planner", "within"), [(Shooting(), 0.1), (CEM(), 0.01), (CMAES(), 0.01), (MPPI(), 0.01), (ICEM(), 0.01)]
+    ("planner", "within"),
+    [(Shooting(), 0.1), (CEM(), 0.01), (CMAES(), 0.01), (MPPI(), 0.01), (ICEM(), 0.01)],
 )
 def test_samplers_approach_it_from_above(planner, within):
     def excess(budget):

@@ -64,8 +64,12 @@ def test_the_adjoint_is_the_gradient_of_the_return():
     problem, x = Problem(Cartpole(horizon=8)), np.array([0.1, 2.0, 0.0, 1.0])
     actions = np.random.default_rng(0).uniform(-2, 2, (8, 1))
     states = problem.simulate(x, actions).states
-    expected = scipy.optimize.approx_fprime(actions[:, 0], lambda u: -problem.simulate(x, u[:, None]).total)
-    assert_allclose(adjoint(problem.expand(states[:-1], actions, states[1:]))[:, 0], expected, atol=1e-6)
+    expected = scipy.optimize.approx_fprime(
+        actions[:, 0], lambda u: -problem.simulate(x, u[:, None]).total
+    )
+    assert_allclose(
+        adjoint(problem.expand(states[:-1], actions, states[1:]))[:, 0], expected, atol=1e-6
+    )
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -80,7 +84,9 @@ def test_the_box_qp_agrees_with_scipy(seed):
 
 def test_feedback_gains_pay_under_noise():
     def held(feedback):
-        return mean_return(PointMass(), ILQR(feedback=feedback), 1000, 10, horizon=50, hold=50, noise=0.03)
+        return mean_return(
+            PointMass(), ILQR(feedback=feedback), 1000, 10, horizon=50, hold=50, noise=0.03
+        )
 
     assert held(True) > held(False) + 2
 
@@ -98,7 +104,9 @@ def test_cmaes_does_as_well_as_the_cma_package(evaluations):
     problem, ours, theirs = Problem(task), [], []
     for seed in range(8):
         x, rng = task.start(np.random.default_rng(seed)), np.random.default_rng(seed)
-        ours.append(CMAES().decide(Problem(task, budget=30 * evaluations), x, rng=rng).predicted_return)
+        ours.append(
+            CMAES().decide(Problem(task, budget=30 * evaluations), x, rng=rng).predicted_return
+        )
         options = {"seed": seed + 1, "verbose": -9, "bounds": [-2, 2]}
         search = cma.CMAEvolutionStrategy(np.zeros(30), 1.0, options)
         while search.countevals + search.popsize <= evaluations:

@@ -72,7 +72,9 @@ class Blackboard(Task):
 
 def test_the_first_simulations_by_hand():
     def root_children(simulations, exploration, seed):
-        planner = UCT(simulations=simulations, playout="repeat", playout_depth=3, exploration=exploration)
+        planner = UCT(
+            simulations=simulations, playout="repeat", playout_depth=3, exploration=exploration
+        )
         tree = planner.decide(Problem(Blackboard()), [1.0], rng=np.random.default_rng(seed)).tree
         by_action = sorted(tree.children(0), key=lambda child: tree.labels[child, 0])
         return tree.nodes[["total", "visits"]][by_action].tolist()
@@ -174,6 +176,8 @@ def test_merging_comes_close_to_the_optimum_on_frozenlake():
     dynamics = Known().bind(task)
 
     def successes(planner):
-        return np.mean([run_episode(task, planner, 3000, s, model=dynamics).success for s in range(60)])
+        return np.mean(
+            [run_episode(task, planner, 3000, s, model=dynamics).success for s in range(60)]
+        )
 
     assert successes(UCT()) > successes(Optimal()) - 0.12 > successes(UCT(merge=False))

@@ -8,7 +8,20 @@ from numpy.testing import assert_allclose
 from scipy.spatial.transform import Rotation
 
 from planners.exact import Solver
-from tasks import Acrobot, Balance, Cartpole, Frozenlake, InputError, Linear, Obstacles, Parking, Pendulum, PointMass, Quadrotor, Simulation
+from tasks import (
+    Acrobot,
+    Balance,
+    Cartpole,
+    Frozenlake,
+    InputError,
+    Linear,
+    Obstacles,
+    Parking,
+    Pendulum,
+    PointMass,
+    Quadrotor,
+    Simulation,
+)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -34,7 +34,12 @@ def test_settings_are_frozen_values():
 
 @pytest.mark.parametrize(
     ("make", "message"),
-    [(lambda: Box(1, -1), "low <= high"), (Box, "typical size"), (lambda: Box([0, 0], [1, 1, 1]), "equal lists"), (lambda: Discrete(0), "from 1")],
+    [
+        (lambda: Box(1, -1), "low <= high"),
+        (Box, "typical size"),
+        (lambda: Box([0, 0], [1, 1, 1]), "equal lists"),
+        (lambda: Discrete(0), "from 1"),
+    ],
 )
 def test_a_wrong_space_is_named(make, message):
     with pytest.raises(InputError, match=message):
