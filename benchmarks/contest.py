@@ -16,8 +16,8 @@ TASKS = ["pendulum", "cartpole", "acrobot", "obstacles", "quadrotor"]
 SEEDS = {"seeds": 20, "first_seed": 1000}
 GRID = [100 * 2**k for k in range(11)]
 # CEM as tuned without knots and with them; on each task, the stricter of the two counts.
-CEMS = ["cem", 'cem(knots=4, iterations=2, elite_share=0.05, inertia=0.0, execute="best")']
-WHOLE_GRID = [*CEMS, "icem", "hybrid", "shooting", "mppi", "cmaes"]
+CEMS = ["cem(sigma=0.2)", "cem(knots=4, iterations=2, elite_share=0.05, inertia=0.0)"]
+WHOLE_GRID = [*CEMS, "icem(elites=3, beta=3)", "hybrid", "shooting", "mppi", "cmaes"]
 UP_TO_12800 = ["lqr", "ilqr", "ddp", "gradient", "collocation", "uct"]  # slow for each transition
 
 

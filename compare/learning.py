@@ -21,7 +21,7 @@ from planners import Planner, Random
 from tasks import InputError, Task
 from tasks.settings import Between, require
 
-DEFAULT_PLANNER = "cem(knots=9, iterations=6, sigma=0.4)"
+DEFAULT_PLANNER = "icem"
 DEFAULT_BUDGET = 60_000
 Trials = Annotated[int, Between(1, 1000, "from 1 to 1,000")]
 

@@ -23,7 +23,7 @@ class CEM(Sampler):
     elites: Count | None = None  # by default `elite_share` of the samples, and at least 2
     elite_share: Fraction = 0.1
     inertia: Fraction = 0.3  # the weight of the old distribution in each refit
-    sigma: Positive = 0.2  # the first deviation, in half-ranges of the action
+    sigma: Positive = 0.5  # the first deviation, in half-ranges of the action
     covariance: Literal["diagonal", "full"] = "diagonal"
     execute: Literal["mean", "best"] = "best"
 

@@ -3,8 +3,8 @@
 Departures, for the few generations that a control step affords:
 - c1 and cmu are scaled up until a decision renews C `renewal` times over; 0 is the tutorial.
 - A Cholesky factor L stands in for the square root of C (Krause et al. 2016).
-- A sample is clipped to the limits, and the update learns from the clipped step. Since that
-  step may be an unlikely one, sigma grows by at most a factor e in a generation.
+- A sample is scored clipped to the limits. The update clips it a little beyond them, so that the
+  mean can rest on a limit but not drift off. Sigma grows by at most a factor e in a generation.
 """
 
 from functools import lru_cache
@@ -21,6 +21,8 @@ from planners.planner import needs_continuous
 from planners.problem import Problem
 from planners.sampler import Generation, Sampler
 from tasks.settings import Array, Count, Fraction, NonNegative, Positive
+
+SLACK = 0.3  # in half-ranges of the action
 
 
 class Rates(NamedTuple):
@@ -54,8 +56,8 @@ class CMAES(Sampler):
 
     iterations: Count | None = None  # generations; by default they grow with the budget
     parents: Fraction = 0.25  # the share of samples with any weight; the tutorial has 0.5
-    sigma: Positive = 0.4  # the first step size, in half-ranges of the action
-    renewal: NonNegative = 1.5  # the least that c1 + cmu add up to over a decision's generations
+    sigma: Positive = 0.5  # the first step size, in half-ranges of the action
+    renewal: NonNegative = 0.75  # the least that c1 + cmu add up to over a decision's generations
 
     tuning = Sampler.tuning | {
         "parents": (0.1, 0.25, 0.5),
@@ -77,7 +79,8 @@ class CMAES(Sampler):
         for g in range(1, generations + 1):
             # Sample and rank.
             z = noise.standard_normal(rng, samples, n)
-            candidates = space.clip(m + sigma * unit * (L @ z.T).T.reshape(samples, *m.shape))
+            drawn = m + sigma * unit * (L @ z.T).T.reshape(samples, *m.shape)
+            candidates = space.clip(drawn)
             returns = self.score(problem, x, candidates)
             parents = (-returns).argsort()[: len(w)]
             parents[returns[parents] == -np.inf] = parents[0]  # a NaN rollout is no parent
@@ -88,7 +91,8 @@ class CMAES(Sampler):
                 )
 
             # Move the mean.
-            y = ((candidates[parents] - m) / (sigma * unit)).reshape(-1, n)
+            kept = drawn[parents].clip(space.low - SLACK * unit, space.high + SLACK * unit)
+            y = ((kept - m) / (sigma * unit)).reshape(-1, n)
             y_w = w @ y
             m = m + sigma * unit * y_w.reshape(m.shape)
             if g == generations:

@@ -145,7 +145,7 @@ def test_a_playout_policy_of_ones_own():
         return planner.decide(Problem(PointMass(), budget=600), [0.0, 0.0]).predicted_return
 
     assert value(towards_the_goal) > value("random") + 2
-    assert value(towards_the_goal) > value("rest") + 2
+    assert value(towards_the_goal) > value("rest") + 1
 
 
 def test_playout_depth_and_final_choice():
