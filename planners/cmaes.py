@@ -107,9 +107,10 @@ class CMAES(Sampler):
 
             # Adapt the covariance (rank one and rank mu), then the step size.
             C *= 1 - c_1 - c_mu + (1 - h_sigma) * c_1 * c_c * (2 - c_c)
-            C += np.outer(c_1 * p_c, p_c) + (c_mu * w * y.T) @ y
+            C += np.vstack([c_1 * p_c, c_mu * w[:, None] * y]).T @ np.vstack([p_c, y])
             C.flat[:: n + 1] += 1e-12 * C.trace() / n + 1e-200  # against rounding
-            L[:] = np.linalg.cholesky(C)
+            if g % max(1, round(1 / (10 * n * (c_1 + c_mu)))) == 0:  # rarely, if C changes slowly
+                L[:] = np.linalg.cholesky(C)
             sigma = min(max(sigma * exp(min(1, c_sigma / d_sigma * (length - 1))), 1e-100), 1e100)
 
         return self.follow(problem, m)

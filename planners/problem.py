@@ -140,7 +140,7 @@ class Problem:
         returns, steps = self._model.rollout(self._sim, self._state(x), self.t, actions, self._rng)
         self.meter.candidates += len(returns)
         self.charge(steps * self._model.particle_cost)
-        if not math.isfinite(returns.sum()):
+        if math.isnan(returns[returns.argmax()]):  # argmax finds any NaN, and is quick
             if np.isnan(returns).all():
                 raise PlanningError(ALL_NAN)
             returns[np.isnan(returns)] = -np.inf

@@ -4,7 +4,7 @@ States and actions alternate down the tree: a state's children are the actions t
 action's children are the outcomes seen. Node 0 is the root.
 """
 
-from math import log, sqrt
+from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -120,7 +120,7 @@ def select(tree: Tree, node: int, exploration: float) -> int:
     """UCB1, with the bonus in units of the range of returns seen at this node."""
     here = tree.nodes[node]
     spread = here.most - here.least if here.most > here.least else 1.0
-    bonus = exploration * spread * sqrt(log(here.visits))
+    bonus = exploration * spread * model.root_log(here.visits)
     worst = here.least - spread if here.least < np.inf else 0.0  # what a NaN counts as
     best, best_score, action = here.child, -np.inf, here.child
     while action != NONE:
@@ -156,9 +156,10 @@ def expand(tree: Tree, node: int, s: Stepper) -> int:
 def outcome(tree: Tree, action: int, s: Stepper, rules: Rules, t: int) -> int:
     """The state that the action leads to this time."""
     here = tree.nodes[action]
-    copy(s.action, tree.labels[action], s.sim.nu)
     child = here.child
     if rules.stochastic or child == NONE:
+        copy(s.state, tree.labels[here.parent], s.sim.nx)
+        copy(s.action, tree.labels[action], s.sim.nu)
         reward, done = model.advance(s, t)
         while child != NONE:
             seen = tree.nodes[child]
@@ -178,7 +179,6 @@ def outcome(tree: Tree, action: int, s: Stepper, rules: Rules, t: int) -> int:
         child = here.child
         for _ in range(int(model.uniform(s) * here.children)):
             child = tree.nodes[child].sibling
-    copy(s.state, tree.labels[child], s.sim.nx)
     return child
 
 
