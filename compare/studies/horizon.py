@@ -97,7 +97,7 @@ def present(rows: pd.DataFrame) -> Finding:
         ax.set_ylim(bottom=-1)
         log_ticks(ax, group["horizon"])
         title = f"Percent of cost above the optimum: {task}"
-        tables.append(pivot(title, group, "horizon", "tail", "extra"))
+        tables.append(pivot(title, group.round(1), "horizon", "tail", "extra"))
         clauses.append(f"the {task} needs a horizon of {' or '.join(needs)}")
     legend_below(figure, axes[0])
     sentence = f"To come within {NEAR}% of the optimal cost, {', and '.join(clauses)}."
