@@ -39,21 +39,16 @@ class Experiment:
 
     def named(self, kind: str, given: Any, *also: Any) -> dict[str, Any]:
         """Resolve one name or many, and note what they mean."""
-        found = dict(resolve(kind, item) for item in listed(given))
+        found = [resolve(kind, item) for item in listed(given)]
         if not found:
             raise InputError(f"give at least one {kind}")
-        for label, value in (resolve(kind, item) for item in listed(given)):
+        for label, value in found:
             depends_on = [part for part in also if part is not None and fitting.learns(value)]
-            definition = {
-                "fingerprint": fingerprint((value, depends_on)),
-                "settings": value.settings(),
-            }
-            if (
-                self.definitions.setdefault(f"{kind} {label}", definition)["fingerprint"]
-                != definition["fingerprint"]
-            ):
+            meaning = fingerprint((value, depends_on))
+            new = {"fingerprint": meaning, "settings": value.settings()}
+            if self.definitions.setdefault(f"{kind} {label}", new)["fingerprint"] != meaning:
                 raise InputError(f"two different {kind}s are both called {label}; rename one class")
-        return found
+        return dict(found)
 
     def add(self, pairing: Pairing, probe: Stage | None = None) -> None:
         if (key := tuple(sorted(pairing.labels.items()))) in self.added:
@@ -127,6 +122,8 @@ def design(
 ) -> Experiment:
     """Add the pairings of a sweep to an experiment; bad input is refused before any training."""
     require("fits", fits, Fits)
+    tasks, horizons = listed(tasks), listed(horizons)  # each is gone through more than once
+    budgets = None if budgets is None else listed(budgets)
     data = read_transitions(Path(data)) if isinstance(data, str | Path) else data
     felt = {name: conditions.get(name, 0.0) for name in ("noise", "push")}
     named_tasks = experiment.named("task", tasks)
