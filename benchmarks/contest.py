@@ -22,9 +22,9 @@ UP_TO_12800 = ["lqr", "ilqr", "ddp", "gradient", "collocation", "uct"]  # slow f
 
 
 def tables(results):
-    tasks = results.comparisons
+    tasks = Results(results.frame[results.frame["budget"].isin(GRID)]).comparisons
     targets = []
-    for task in tasks:
+    for task in results.comparisons:
         cem = max(task.cells[name, "known", 100_000].estimate.mean for name in CEMS)
         floor = task.cells["random", "known", 100_000].estimate.mean
         targets.append(cem - 0.01 * (cem - floor))
