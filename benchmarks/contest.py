@@ -16,8 +16,13 @@ TASKS = ["pendulum", "cartpole", "acrobot", "obstacles", "quadrotor"]
 SEEDS = {"seeds": 20, "first_seed": 1000}
 GRID = [100 * 2**k for k in range(11)]
 # CEM as tuned without knots and with them; on each task, the stricter of the two counts.
-CEMS = ["cem(sigma=0.2)", "cem(knots=4, iterations=2, elite_share=0.05, inertia=0.0)"]
-WHOLE_GRID = [*CEMS, "icem(elites=3, beta=3)", "hybrid", "shooting", "mppi", "cmaes"]
+CEMS = [
+    'cem(iterations=12, inertia=0.3, sigma=0.2, execute="best")',
+    'cem(knots=4, iterations=2, elite_share=0.05, inertia=0.0, execute="best")',
+]
+ICEM = "icem(elites=3, beta=3)"  # as tuned
+NAMES = {CEMS[0]: "cem, tuned", CEMS[1]: "cem with knots, tuned", ICEM: "icem, tuned"}
+WHOLE_GRID = [*CEMS, ICEM, "hybrid", "shooting", "mppi", "cmaes"]
 UP_TO_12800 = ["lqr", "ilqr", "ddp", "gradient", "collocation", "uct"]  # slow for each transition
 
 
@@ -50,7 +55,7 @@ def tables(results):
         top = GRID[-1] if name in WHOLE_GRID else 12_800
         shown = [f"{budget:,.0f}" if budget < np.inf else f"over {top:,}" for budget in budgets]
         ratio = np.exp(np.log(cem / budgets).mean()) if np.isfinite(budgets).all() else None
-        label = "cem with knots" if name == CEMS[1] else name
+        label = NAMES.get(name, name)
         cheapest.rows.append([label, *shown, f"{ratio:.1f}" if ratio else ""])
         cells = [task.cells[name, "known", 12_800] for task in tasks]
         returns.rows.append(

@@ -32,7 +32,12 @@ def return_against(axis: Axis, comparisons: list[Comparison]) -> Figure:
     handles = [Line2D([], [], **line_style(name, planners)) for name in planners]
     across = int(figure.get_figwidth() // (0.8 + 0.1 * max(map(len, planners))))
     legend_rows = -(-len(planners) // max(1, across))
-    figure.legend(handles, map(plain, planners), loc="outside upper center", ncols=-(-len(planners) // legend_rows))
+    figure.legend(
+        handles,
+        map(plain, planners),
+        loc="outside upper center",
+        ncols=-(-len(planners) // legend_rows),
+    )
     figure.supxlabel(
         "Bars: 95% intervals, without the luck that a seed gives every planner.",
         size=11,
@@ -68,7 +73,7 @@ def _panel(ax: Any, axis: Axis, comparison: Comparison, model: str, planners: li
         means = [cell.estimate.mean for cell in cells]
         ax.errorbar(spent, means, bars, elinewidth=1, **line_style(planner, planners))
 
-    low, high = ax.get_ylim() if curves else (-np.inf, np.inf)
+    low = ax.get_ylim()[0] if curves else -np.inf
     far_below = {name: mean for name, mean in levels.items() if mean < low}
     for planner in levels.keys() - far_below.keys():
         ax.axhline(levels[planner], **line_style(planner, planners) | {"marker": "", "zorder": 1})

@@ -19,13 +19,13 @@ from tasks.settings import Array, Count, Fraction, Positive
 class CEM(Sampler):
     """Sample, keep the elites, refit a distribution to them, and repeat."""
 
-    iterations: Count = 12
+    iterations: Count = 5
     elites: Count | None = None  # by default `elite_share` of the samples, and at least 2
     elite_share: Fraction = 0.1
-    inertia: Fraction = 0.3  # the weight of the old distribution in each refit
+    inertia: Fraction = 0.1  # the weight of the old distribution in each refit
     sigma: Positive = 0.5  # the first deviation, in half-ranges of the action
     covariance: Literal["diagonal", "full"] = "diagonal"
-    execute: Literal["mean", "best"] = "best"
+    execute: Literal["mean", "best"] = "mean"
 
     tuning = Sampler.tuning | {
         "iterations": (2, 3, 5, 8, 12),

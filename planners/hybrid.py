@@ -2,7 +2,8 @@
 
 Two searches run side by side from one decision to the next. The plan in hand is polished by iLQR,
 on Jacobians that are mostly reused. iCEM looks for a better basin on its own, and what it finds is
-polished in turn. The budget leans to sampling for as long as sampling keeps winning. With discrete
+polished in turn. The budget leans to sampling for as long as sampling keeps winning. Neither
+finds a long balancing act easily, so LQR's path is a third candidate. With discrete
 actions, or no derivatives, there is nothing to polish, so another planner takes over.
 """
 
@@ -12,6 +13,7 @@ from planners.cem import CEM
 from planners.icem import ICEM
 from planners.ilqr import ILQR
 from planners.local import carried_on
+from planners.lqr import LQR, Regulator, regulate
 from planners.plan import Plan
 from planners.planner import Planner, too_small
 from planners.polish import Polished
@@ -20,7 +22,7 @@ from planners.uct import UCT
 from tasks.settings import Array, Fraction, NonNegative
 
 SCOUT = ICEM(iterations=4, elites=5, sigma=0.5, beta=2.0, inertia=0.1, knots=None)
-POLISHER = ILQR()
+POLISHER, REGULATOR = ILQR(), LQR()
 MOST_SAMPLING = 0.9
 
 
@@ -28,6 +30,7 @@ class Champion(Polished):
     """The plan in hand, with what the next decision needs of the other search."""
 
     scouting: Plan | None = None
+    regulator: Regulator | None = None
     lean: float = 0.5  # the share of the budget for sampling
 
 
@@ -51,13 +54,17 @@ class Hybrid(Planner):
     ) -> Plan:
         if deputy := self.deputy(problem):
             return deputy.plan(problem, x, previous, rng)
-        lean, scouting = (
-            (previous.lean, previous.scouting)
-            if isinstance(previous, Champion)
-            else (0.5, previous)
-        )
+        lean, scouting, regulator = 0.5, previous, None
+        if isinstance(previous, Champion):
+            lean, scouting, regulator = previous.lean, previous.scouting, previous.regulator
 
         plan = Champion(problem, carried_on(problem, x, previous), previous)
+        if problem.remaining > 4 * POLISHER.iteration_cost(problem) and not REGULATOR.unsupported(
+            problem
+        ):
+            regulator = regulate(problem, regulator)
+            if regulator and (steady := regulator.simulate(x)).total > plan.path.total:
+                plan = Champion(problem, steady, plan)
         with problem.at_most(problem.remaining * (1 - lean)):
             plan.polish(self.refresh, self.tolerance)
 
@@ -75,7 +82,8 @@ class Hybrid(Planner):
         if np.isnan(plan.path.total):
             raise PlanningError(ALL_NAN)
         wanted = MOST_SAMPLING if won or plan.stuck else self.least_sampling
-        plan.scouting, plan.lean = scouting, wanted + self.inertia * (lean - wanted)
+        plan.scouting, plan.regulator = scouting, regulator
+        plan.lean = wanted + self.inertia * (lean - wanted)
         return plan
 
     def deputy(self, problem: Problem) -> Planner | None:

@@ -7,6 +7,7 @@ played is the best one within them, rather than the free one clipped.
 import numpy as np
 
 from models.dynamics import Expansion
+from models.rollouts import Trajectory
 from planners.backward import Law, backward_pass
 from planners.boxqp import box_qp
 from planners.plan import Plan
@@ -29,6 +30,35 @@ class Regulator(Plan):
         limits = space.low - space.rest, space.high - space.rest
         return space.clip(space.rest + box_qp(Q[nx:, nx:], q[nx:] + Q[nx:, :nx] @ error, *limits))
 
+    def simulate(self, x: Array) -> Trajectory:
+        """Nearly its path, and quickly: the free law, clipped."""
+        problem = self.problem
+        nominal = np.tile(np.asarray(problem.equilibrium, dtype=float), (problem.horizon + 1, 1))
+        return problem.simulate(x, problem.rest() + self.law.k, nominal, self.law.K)
+
+
+def regulate(problem: Problem, previous: Plan | None) -> Regulator | None:
+    """None if the expansion at the equilibrium is not finite."""
+    if isinstance(previous, Regulator) and problem.same_as(previous.problem):
+        return Regulator(problem, previous.law)
+
+    # Where time does not matter, one step stands for all but the last, which may pay extra.
+    times = np.arange(problem.horizon)
+    if not problem.time_varying:
+        times[:-1] = 0
+    times, copies = np.unique(problem.t + times, return_inverse=True)
+    states = np.tile(np.asarray(problem.equilibrium, dtype=float), (len(times), 1))
+    actions = problem.rest()[: len(times)]
+    arrivals = problem.step(states, actions, times).x_next
+    parts = problem.expand(states, actions, arrivals, times)
+    expansion = Expansion(*(part.take(copies, axis=-1) for part in parts))
+    drift = problem.difference(arrivals, states).take(copies, axis=0)
+
+    for mu in 0.0, *10.0 ** np.arange(-6, 13):  # only a cost that is not convex needs any
+        if law := backward_pass(expansion, c=drift, mu=mu):
+            return Regulator(problem, law._replace(Q=law.Q + mu * np.eye(law.Q.shape[1])))
+    return None
+
 
 class LQR(Planner):
     """Linearise once about the equilibrium, and solve the Riccati recursion."""
@@ -36,24 +66,8 @@ class LQR(Planner):
     def plan(
         self, problem: Problem, x: Array, previous: Plan | None, rng: np.random.Generator
     ) -> Plan:
-        if isinstance(previous, Regulator) and problem.same_as(previous.problem):
-            return Regulator(problem, previous.law)
-
-        # Where time does not matter, one step stands for all but the last, which may pay extra.
-        times = np.arange(problem.horizon)
-        if not problem.time_varying:
-            times[:-1] = 0
-        times, copies = np.unique(problem.t + times, return_inverse=True)
-        states = np.tile(np.asarray(problem.equilibrium, dtype=float), (len(times), 1))
-        actions = problem.rest()[: len(times)]
-        arrivals = problem.step(states, actions, times).x_next
-        parts = problem.expand(states, actions, arrivals, times)
-        expansion = Expansion(*(part.take(copies, axis=-1) for part in parts))
-        drift = problem.difference(arrivals, states).take(copies, axis=0)
-
-        for mu in 0.0, *10.0 ** np.arange(-6, 13):  # only a cost that is not convex needs any
-            if law := backward_pass(expansion, c=drift, mu=mu):
-                return Regulator(problem, law._replace(Q=law.Q + mu * np.eye(law.Q.shape[1])))
+        if plan := regulate(problem, previous):
+            return plan
         raise PlanningError("the model has no finite quadratic expansion at the equilibrium")
 
     def unsupported(self, problem: Problem) -> str | None:

@@ -32,6 +32,7 @@ class Space:
         return u.shape == self.low.shape and all(self.clip(u) == u) and all(np.isfinite(u))
 
     def clip(self, u: Array) -> Array:
+        """The nearest legal actions."""
         return np.minimum(np.maximum(u, self.low), self.high)
 
     def sample(self, rng: np.random.Generator, *shape: int) -> Array:
@@ -87,8 +88,8 @@ class Discrete(Space):
         self.low, self.high, self.rest = np.zeros(1), np.array([n - 1.0]), np.zeros(1)
         self.search_low, self.search_high = self.low, self.high + 1
 
-    def contains(self, u: Array) -> bool:
-        return super().contains(u) and u[0] == int(u[0])
+    def clip(self, u: Array) -> Array:
+        return super().clip(np.rint(u))
 
     def sample(self, rng: np.random.Generator, *shape: int) -> Array:
         return np.floor(super().sample(rng, *shape))
