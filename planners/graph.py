@@ -167,6 +167,15 @@ def back_up(graph: Graph, row: int, left: int) -> None:
     graph.value[row, left] = best
 
 
+@compiled
+def settle(graph: Graph) -> None:
+    """Back up everywhere. A simulation refreshes only its own path, so other values lag."""
+    for left in range(1, graph.value.shape[1]):
+        for row in range(graph.used[0]):
+            if graph.tries[row].any():
+                back_up(graph, row, left)
+
+
 @inline
 def find_or_add(graph: Graph, x: Array, t: int) -> tuple[int, bool]:
     """The row of this state, and whether it is new."""

@@ -79,6 +79,8 @@ class UCT(Planner):
         while simulations and stepper.can_take(problem.horizon):
             grown = grown.with_room()
             simulations -= graph.search(grown, stepper, *rules, x, problem.t, simulations)
+        if grown.used[0] * problem.horizon <= stepper.taken[0]:  # no dearer than the search was
+            graph.settle(grown)
         problem.meter.candidates += wanted - simulations
         return GraphPlan(problem, grown, self.choose, timed, stepper.grid())
 
