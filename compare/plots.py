@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from compare.statistics import estimate
 from compare.style import colour, line_style, panels, plain, styled
@@ -29,6 +30,10 @@ def return_against(axis: Axis, comparisons: list[Comparison]) -> Figure:
             plain(comparison.title + ("" if model == "known" else f", model {model}")), wrap=True
         )
         ax.set(xscale="log", xlabel=f"{axis} spent a step", ylabel="mean return")
+        left, right = ax.get_xlim()
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 3) if right < 200 * left else (1,)))
+        ax.xaxis.set_major_formatter(lambda x, _: f"{x:,.0f}" if x >= 1 else f"{x:.1g}")
+        ax.xaxis.set_minor_formatter(NullFormatter())
     handles = [Line2D([], [], **line_style(name, planners)) for name in planners]
     across = int(figure.get_figwidth() // (0.8 + 0.1 * max(map(len, planners))))
     legend_rows = -(-len(planners) // max(1, across))

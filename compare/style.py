@@ -15,7 +15,7 @@ COLOURS = {
     "ddp": "#882255", "gradient": "#DDCC77", "collocation": "#999933", "uct": "#009E73",
     "hybrid": "#EE3377",
 }  # fmt: skip
-SPARE_COLOURS = ("#AA4499", "#117733", "#661100", "#555555")
+SPARE_COLOURS = ("#AA4499", "#117733", "#661100")
 MARKERS = "os^vDP*X<>ph"
 
 STYLE: Any = {
