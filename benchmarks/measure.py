@@ -69,8 +69,9 @@ def race(
 ) -> Row:
     """The peer competes with the fastest of its ways. Times are for one of `per` units of work."""
     best = theirs[0]
-    if len(theirs) > 1:
-        best = min(theirs, key=lambda way: min(way.burst(), way.burst()))  # the first compiles
+    if len(theirs) > 1:  # the first round compiles, and another may meet a slow spell
+        trials = [[way.burst() for way in theirs] for _ in range(4)]
+        best = min(zip(theirs, *trials, strict=True), key=lambda row: min(row[1:]))[0]
     verdict = check(*([side(seed) for seed in range(seeds)] for side in (ours, best)))
     times: tuple[list[float], list[float]] = [], []
     for _ in range(ROUNDS):
