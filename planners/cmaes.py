@@ -2,6 +2,7 @@
 
 Departures, for the few generations that a control step affords:
 - c1 and cmu are scaled up until a decision renews C `renewal` times over; 0 is the tutorial.
+- A warm start begins with a smaller step size, since there is little time to shrink it.
 - A Cholesky factor L stands in for the square root of C (Krause et al. 2016).
 - A sample is scored clipped to the limits. The update clips it a little beyond them, so that the
   mean can rest on a limit but not drift off. Sigma grows by at most a factor e in a generation.
@@ -57,11 +58,12 @@ class CMAES(Sampler):
     iterations: Count | None = None  # generations; by default they grow with the budget
     parents: Fraction = 0.25  # the share of samples with any weight; the tutorial has 0.5
     sigma: Positive = 0.5  # the first step size, in half-ranges of the action
+    warm_sigma: Positive = 0.1  # the same, about a previous plan
     renewal: NonNegative = 0.75  # the least that c1 + cmu add up to over a decision's generations
 
     tuning = Sampler.tuning | {
         "parents": (0.1, 0.25, 0.5),
-        "sigma": (0.05, 0.1, 0.2, 0.4, 0.6),
+        "warm_sigma": (0.05, 0.1, 0.2, 0.3, 0.5),
         "renewal": (0.0, 0.75, 1.5, 3.0),
     }
 
@@ -73,7 +75,8 @@ class CMAES(Sampler):
         n, unit = m.size, np.where(space.scale > 0, space.scale, 1.0)
         pace = self.renewal / generations
         w, mu_eff, c_sigma, d_sigma, c_c, c_1, c_mu = rates(n, samples, self.parents, pace)
-        sigma, C, L, p_sigma, p_c = self.sigma, np.eye(n), np.eye(n), np.zeros(n), np.zeros(n)
+        sigma = self.warm_sigma if previous and self.warm_start else self.sigma
+        C, L, p_sigma, p_c = np.eye(n), np.eye(n), np.zeros(n), np.zeros(n)
         chi_n = sqrt(n) * (1 - 1 / (4 * n) + 1 / (21 * n**2))  # the mean length of N(0, I)
 
         for g in range(1, generations + 1):

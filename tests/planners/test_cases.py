@@ -190,8 +190,7 @@ class Zigzag(Bowl):
 def test_a_warm_start_begins_where_the_last_plan_left_off(planner):
     task, dynamics = Zigzag(), Known().bind(Zigzag())
     perfect = Problem(task, dynamics).follow([[(t % 3 - 1) / 2] for t in range(12)])
-    if "sigma" in planner.settings():
-        planner = planner.replace(sigma=1e-3)
+    planner = planner.replace(**{name: 1e-3 for name in planner.settings() if "sigma" in name})
     plan = planner.decide(Problem(task, dynamics, t=2, budget=200), [0.0], perfect)
     assert plan.predicted_return > -1e-3
 
