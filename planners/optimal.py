@@ -35,9 +35,10 @@ def method(task: Task) -> str | None:
 
 @lru_cache(maxsize=4)
 def _policy(task: Task, code: str) -> Policy:
+    steps = task.steps
     if isinstance(task, Linear) and method(task) == RICCATI:
         A, B, Q, R, Qf = task.system
-        K = solve_lqr(A, B, Q, R, horizon=task.steps, Qf=Qf).K
+        K = solve_lqr(A, B, Q, R, horizon=steps, Qf=Qf).K
         return lambda t, x: -K[t] @ x
     return exact.Solver(task).action if method(task) == FINITE else grid.Solver(task).action
 

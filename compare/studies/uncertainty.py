@@ -31,7 +31,8 @@ from planners import CEM
 from tasks import Cartpole
 from tasks.settings import Array
 
-TASK, NOISE = Cartpole(steps=60, horizon=25), 0.03
+STEPS, NOISE = 60, 0.03
+TASK = Cartpole(steps=STEPS, horizon=25)
 PLANNER = CEM(samples=30, elites=5, iterations=4, inertia=0.1, sigma=0.4, knots=6, execute="mean")
 SMALL: dict[str, Any] = {"layers": 2, "width": 32, "updates": 1500, "particles": 5}
 MODELS = {
@@ -101,7 +102,7 @@ def picture_slide(data: dict[str, Any]) -> Any:
 
 def present(data: dict[str, Any]) -> Finding:
     rows, fit = data["rows"], data["fit"].drop(columns="mean")
-    figure, axes = slide(f"Learning a noisy swing-up, {TASK.steps} steps a trial", "AB")
+    figure, axes = slide(f"Learning a noisy swing-up, {STEPS} steps a trial", "AB")
     for ax, value in zip(axes, ("return", "optimism"), strict=True):
         for name, shade in zip(MODELS, SHADES, strict=True):
             curve(ax, rows[rows["model"] == name], "trial", value, color=shade, label=name)
