@@ -9,7 +9,7 @@ import numpy as np
 
 from compare import Results, sweep
 from compare.render import Table
-from compare.tables import interval
+from compare.tables import MARKS, interval
 
 FOLDER = "results/contest"
 TASKS = ["pendulum", "cartpole", "acrobot", "obstacles", "quadrotor"]
@@ -58,15 +58,7 @@ def tables(results):
         label = NAMES.get(name, name)
         cheapest.rows.append([label, *shown, f"{ratio:.1f}" if ratio else ""])
         cells = [task.cells[name, "known", 12_800] for task in tasks]
-        returns.rows.append(
-            [
-                label,
-                *(
-                    interval(c.estimate) + {"best": " *", "tied": " ~", "": ""}[c.mark]
-                    for c in cells
-                ),
-            ]
-        )
+        returns.rows.append([label, *(interval(c.estimate) + MARKS[c.mark] for c in cells)])
     return cheapest, returns
 
 
