@@ -58,7 +58,7 @@ class CMAES(Sampler):
     iterations: Count | None = None  # generations; by default they grow with the budget
     parents: Fraction = 0.25  # the share of samples with any weight; the tutorial has 0.5
     sigma: Positive = 0.5  # the first step size, in half-ranges of the action
-    warm_sigma: Positive = 0.1  # the same, about a previous plan
+    warm_sigma: Positive = 0.1  # the least that it is about a previous plan
     renewal: NonNegative = 0.75  # the least that c1 + cmu add up to over a decision's generations
 
     tuning = Sampler.tuning | {
@@ -75,7 +75,9 @@ class CMAES(Sampler):
         n, unit = m.size, np.where(space.scale > 0, space.scale, 1.0)
         pace = self.renewal / generations
         w, mu_eff, c_sigma, d_sigma, c_c, c_1, c_mu = rates(n, samples, self.parents, pace)
-        sigma = self.warm_sigma if previous and self.warm_start else self.sigma
+        sigma = self.sigma
+        if previous and self.warm_start:  # few generations need long steps to get anywhere
+            sigma = max(self.warm_sigma, sigma / generations)
         C, L, p_sigma, p_c = np.eye(n), np.eye(n), np.zeros(n), np.zeros(n)
         chi_n = sqrt(n) * (1 - 1 / (4 * n) + 1 / (21 * n**2))  # the mean length of N(0, I)
 
