@@ -11,12 +11,13 @@ from models.kernels.block import (
     MEAN,
     PARTICLE,
     REWARD,
-    TIME,
     Kernel,
+    Plain,
     Simulator,
     X,
     new_block,
     step,
+    tidy,
 )
 from models.kernels.build import Kernels
 from models.kernels.jit import compiled
@@ -27,7 +28,8 @@ from tasks.threads import in_parallel, threads
 
 # Seconds of rollouts that repay waking other threads. The numbers are the same either way.
 WORTH_SHARING = 250e-6
-_ONLY_THE_MEAN = np.array([MEAN])
+_ONLY_THE_MEAN = np.array([MEAN]), np.empty((1, 0, 0))
+Job = tuple[Plain, Array, int, Array, Array, Array, Array]  # the first arguments of `roll_out`
 
 # Once it has freed a block this large, glibc keeps smaller ones for reuse. Otherwise each large
 # population would be mapped afresh, and its page faults cost more than rolling it out.
@@ -49,8 +51,8 @@ class Expansion(NamedTuple):
 
 
 @compiled
-def _step(sim: Simulator, block: Array) -> None:
-    step(sim, block, block.shape[1])
+def _step(plain: Plain, block: Array) -> None:
+    step(Simulator(*plain), block, block.shape[1])
 
 
 class Dynamics:
@@ -76,15 +78,16 @@ class Dynamics:
         nx, nu = task.size, task.actions.size
         self._scoring = scoring = Kernels(task)
         self._window = Simulator(
-            nx, nu, noise_size, X + nx, X + nx + nu, X + 2 * nx + nu, task.steps, task.steps,
+            task.steps, 0, nx, nu, noise_size, X + nx, X + nx + nu, X + 2 * nx + nu, task.steps,
             kernel.function, kernel.data, self._scorer("reward"), self._scorer("done"),
-            self._scorer("final_reward"), 0, scoring.data.ctypes.data,
+            self._scorer("final_reward"), scoring.data.ctypes.data,
         )  # fmt: skip
         # An odd multiple of 8, so that rows do not compete for the same cache sets.
         self.width = width or max(72, 3000 // (self._window.w + noise_size) // 32 * 32 + 8)
         self.is_angle = np.isin(np.arange(nx), task.angles)
         self._low = np.concatenate([np.full(nx, -np.inf), task.actions.low])
         self._high = np.concatenate([np.full(nx, np.inf), task.actions.high])
+        self._coordinates = self._low, self._high, self.is_angle
 
     def _scorer(self, name: str) -> int:
         return self._scoring[name].function if self.task.defines(name) else 0
@@ -98,7 +101,7 @@ class Dynamics:
     def window(self, stop: int, tail: bool = False) -> Simulator:
         """The handle for planning up to step `stop`, with or without the task's tail there."""
         kernel = self._scorer("tail") if tail and stop < self.task.steps else 0
-        return self._window._replace(stop=stop, tail=kernel)
+        return Simulator._make((stop, kernel, *self._window[2:]))
 
     def step(
         self,
@@ -111,15 +114,15 @@ class Dynamics:
     ) -> Transitions:
         """One transition for each row of x [N, nx] and u [N, nu]; by default the mean one."""
         sim = sim or self._window
-        block = self._block(sim, x, u, t)
+        block = new_block(sim, x, u, x, t)
         block[PARTICLE], block[sim.w :] = particle, 0.0 if w is None else w.T
-        _step(sim, block)
+        _step(sim[:], block)
         return Transitions(block[sim.next : sim.w].T, block[REWARD], block[DONE] != 0)
 
     def draw(self, rng: np.random.Generator, horizon: int) -> tuple[Array, Array]:
         """Particle numbers [P] and their noise [P, H, nw], in mirrored pairs."""
         if not self.stochastic:
-            return _ONLY_THE_MEAN, np.empty((1, horizon, 0))
+            return _ONLY_THE_MEAN
         noise = rng.standard_normal((self.particles, horizon, self._window.nw))
         noise[1::2] = -noise[: self.particles - 1 : 2]
         return rng.integers(2**20) + np.arange(self.particles, dtype=float), noise
@@ -128,26 +131,23 @@ class Dynamics:
         self, sim: Simulator, x: Array, t: int, actions: Array, rng: np.random.Generator
     ) -> tuple[Array, int]:
         """The mean return of each sequence in actions [H, nu, N], and the live particle-steps."""
-        particles, noise = self.draw(rng, len(actions))
-        returns = np.zeros((len(particles), actions.shape[2]))
-        width = min(self.width, (actions.shape[2] + 7) // 8 * 8 | 8)
-        work = returns.size * len(actions)
-        shares = self._threads() if work * self._pace > WORTH_SHARING else 1
+        H, _, N = actions.shape
+        returns = np.zeros((self.particles, N))
+        job = sim[:], x, t, actions, *self.draw(rng, H), returns
+        room = sim.w + sim.nw + 1, self.width if self.width < N else N + -N % 8 | 8
+        work, began = H * returns.size or 1, perf_counter()
+        if work * self._pace < WORTH_SHARING:
+            steps = rollouts.roll_out(*job, np.empty(room), 0, 1)
+        else:
+            steps = self._share(job, room)
+        self._pace = (perf_counter() - began) / work
+        return returns[0] if self.particles == 1 else returns.mean(axis=0), steps
 
-        def roll_out(share: int) -> int:
-            room = np.zeros((sim.w + sim.nw + 1, width))
-            return rollouts.roll_out(
-                sim, room, x, t, actions, particles, noise, returns, share, shares
-            )
-
-        began = perf_counter()
-        steps = roll_out(0) if shares == 1 else sum(in_parallel(roll_out, range(shares)))
-        self._pace = (perf_counter() - began) / max(work, 1)
-        return returns[0] if len(particles) == 1 else returns.mean(axis=0), steps
-
-    def _threads(self) -> int:
+    def _share(self, job: Job, room: tuple[int, int]) -> int:
         kernels = [self.kernel, *self._scoring.built.values()]
-        return threads() if all(kernel.compiled for kernel in kernels) else 1
+        n = threads() if all(kernel.compiled for kernel in kernels) else 1
+        steps = in_parallel(lambda i: rollouts.roll_out(*job, np.empty(room), i, n), range(n))
+        return sum(steps)
 
     def simulate(
         self,
@@ -158,40 +158,28 @@ class Dynamics:
         nominal: Array | None = None,
         gains: Array | None = None,
     ) -> Trajectory:
-        """The mean path under actions [H, nu], with feedback about nominal states if given."""
-        states = np.empty((len(actions) + 1, sim.nx))
-        states[0], actions, space = x, np.array(actions, dtype=float, order="C"), self.task.actions
+        """The mean path under actions [H, nu], which any feedback corrects in place."""
+        states, space = np.empty((len(actions) + 1, sim.nx)), self.task.actions
         if nominal is None or gains is None:
             nominal, gains = states, np.empty((0, sim.nu, sim.nx))
         T, total = rollouts.steer(
-            sim, new_block(sim, 1), t, nominal, gains, self.is_angle, space.low, space.high,
-            states, actions,
+            sim[:], np.empty((sim.w + sim.nw, 1)), x, t, nominal, gains, self.is_angle,
+            space.low, space.high, states, actions,
         )  # fmt: skip
         return Trajectory(states[: T + 1], actions[:T], total)
 
     def linearise(self, x: Array, u: Array, t: int | Array = 0) -> Array:
         """The Jacobians [nx, nx + nu, N] of the mean next state, at x [N, nx] and u [N, nu]."""
         sim = self._window
-        F, scratch = np.empty((sim.nx, sim.nx + sim.nu, len(x))), np.empty((sim.nx + 3, len(x)))
-        block = self._block(sim, x, u, t)
-        derivatives.jacobians(sim, block, self._low, self._high, self.is_angle, scratch, F)
+        F = np.empty((sim.nx, sim.nx + sim.nu, len(x)))
+        derivatives.jacobians(sim[:], self._coordinates, tidy(x, u, t), F)
         return F
 
     def expand(
         self, sim: Simulator, x: Array, u: Array, x_next: Array, t: Array, F: Array | None = None
     ) -> Expansion:
         """The local linear-quadratic problem about these transitions; F saves linearising."""
-        F = self.linearise(x, u, t) if F is None else F
-        _, n, T = F.shape
-        block = self._block(sim, x, u, t)
-        block[sim.next : sim.w] = x_next.T
-        g, H = np.empty((n, T)), np.empty((n, n, T))
-        derivatives.cost_derivatives(
-            sim, block, self._low, self._high, F, np.empty((5, n, T)), g, H
-        )
+        F, n = self.linearise(x, u, t) if F is None else F, sim.nx + sim.nu
+        g, H = np.empty((n, len(x))), np.empty((n, n, len(x)))
+        derivatives.cost_derivatives(sim[:], self._coordinates, tidy(x, u, x_next, t), F, g, H)
         return Expansion(F, g, H)
-
-    def _block(self, sim: Simulator, x: Array, u: Array, t: int | Array) -> Array:
-        block = new_block(sim, len(x))
-        block[TIME], block[X : sim.u], block[sim.u : sim.next] = t, x.T, u.T
-        return block

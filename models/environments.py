@@ -9,7 +9,7 @@ import numpy as np
 
 from models.batched import MOST_ROWS, BatchedDynamics
 from models.dynamics import Dynamics
-from models.kernels.block import DONE, REWARD, SIGNATURE, Kernel, Simulator, X, score
+from models.kernels.block import DONE, REWARD, SIGNATURE, Kernel, Simulator, X, new_block, score
 from models.kernels.jit import ARITHMETIC, compiled, inline, stamped
 from tasks import Task
 from tasks.gym import GymTask, table
@@ -91,8 +91,8 @@ class MujocoDynamics(BatchedDynamics):
             after = self.paths(now, u)
             before = np.hstack([now[:, None], after[:, :-1]])
             times = np.tile(t + h + np.arange(u.shape[1]), len(live))
-            block = self._block(sim, before.reshape(-1, sim.nx), u.reshape(-1, sim.nu), times)
-            block[sim.next : sim.w] = after.reshape(-1, sim.nx).T
+            before, u, arrivals = (part.reshape(len(times), -1) for part in (before, u, after))
+            block = new_block(sim, before, u, arrivals, times)
             _score(sim, block)
             reward, done = block[[REWARD, DONE]].reshape(2, len(live), -1)
             counts = done.cumsum(axis=1) == done  # up to the first step that ends it

@@ -4,7 +4,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.kernels.block import DONE, LIVE, PARTICLE, REWARD, TIME, Simulator, X, copy, fill, step
+from models.kernels.block import (
+    DONE,
+    LIVE,
+    PARTICLE,
+    REWARD,
+    TIME,
+    Plain,
+    Simulator,
+    X,
+    clear,
+    copy,
+    fill,
+    step,
+)
 from models.kernels.jit import compiled, inline
 from tasks.maths import wrap
 from tasks.settings import Array
@@ -36,21 +49,23 @@ def all_within(actions: Array, low: Array, high: Array, whole: bool) -> bool:
 
 @compiled
 def roll_out(
-    sim: Simulator,
-    room: Array,  # [rows + 1, width], for a block
+    plain: Plain,
     x: Array,  # [nx]
     start: int,
     actions: Array,  # [H, nu, N]
     particles: Array,  # [P]
     noise: Array,  # [P, H, nw], the same for every sequence
     returns: Array,  # [P, N], zero on entry
+    room: Array,  # [rows + 1, width], for a block
     share: int,  # of so many equal shares of the work, do this one
     shares: int,
 ) -> int:
     """Add up each sequence's return for each particle, and count the live steps."""
-    (P, N), rows, width, steps = returns.shape, len(room) - 1, room.shape[1], 0
+    sim, (P, N), steps = Simulator(*plain), returns.shape, 0
+    rows, width = len(room) - 1, room.shape[1]
     skip = min(-np.int64(room.ctypes.data) % 64 // 8, width)  # to start on a cache line
     block = room.reshape(-1)[skip : skip + rows * width].reshape(rows, width)
+    clear(sim, block)
     batches = -(-N // width)
     size = min((-(-N // batches) + 7) // 8 * 8, width)  # even batches, in whole vectors
     for job in range(share, -(-N // size) * P, shares):
@@ -94,19 +109,22 @@ def _advance(sim: Simulator, block: Array, n: int, returns: Array) -> int:
 
 @compiled
 def steer(
-    sim: Simulator,
-    block: Array,  # one column
+    plain: Plain,
+    block: Array,  # room for one column
+    x: Array,
     start: int,
     nominal_states: Array,  # [T + 1, nx]
     gains: Array,  # [T, nu, nx]; T may be 0
     is_angle: Array,  # [nx]
     low: Array,
     high: Array,
-    states: Array,  # [H + 1, nx], filled from its first row
+    states: Array,  # [H + 1, nx], filled in
     actions: Array,  # [H, nu], corrected in place
 ) -> tuple[int, float]:
     """Follow u = clip(actions[h] - gains[h] (x - nominal_states[h])); gives steps and return."""
-    column, total = block[:, 0], 0.0
+    sim, column, total = Simulator(*plain), block.reshape(-1), 0.0
+    clear(sim, block)
+    copy(states[0], x, sim.nx)
     for h in range(len(actions)):
         column[TIME] = start + h
         copy(column[X:], states[h], sim.nx)

@@ -12,9 +12,12 @@ import numpy as np
 
 from models.dynamics import Expansion
 from models.kernels import small
+from models.kernels.block import Plain
 from models.kernels.jit import compiled, inline
 from planners import boxqp
 from tasks.settings import Array
+
+_NO_DRIFT, _NO_CURVATURE = np.empty((0, 0)), np.empty((0, 0, 0, 0))
 
 
 class Law(NamedTuple):
@@ -25,6 +28,11 @@ class Law(NamedTuple):
     Q: Array  # [T, n, n]
     q: Array  # [T, n]
     change: Array  # [2]: a step of length a changes the cost by a change[0] + a^2 change[1]
+
+    def promise(self, a: float) -> float:
+        """What a step of length a gains, if the quadratic model is right."""
+        linear, quadratic = self.change.tolist()
+        return float(-a * (linear + a * quadratic))
 
 
 class Step(NamedTuple):
@@ -48,7 +56,7 @@ def q_function(
         q[j] = e.g[j, t]
     for i in range(nx):
         slope = p[i]
-        for m in range(nx):
+        for m in range(nx if len(c) else 0):
             slope += P[i, m] * c[t, m]
         for j in range(n):
             F[i, j] = e.F[i, j, t]
@@ -56,8 +64,8 @@ def q_function(
     multiply(P, F, PF)
     multiply(F.T, PF, Q)
     for i in range(n):
-        for j in range(n):
-            Q[i, j] += e.H[i, j, t]
+        for j in range(i + 1):
+            Q[i, j] = Q[j, i] = Q[i, j] + e.H[i, j, t]
 
 
 @inline
@@ -109,8 +117,9 @@ def value(now: Step, mu: float, change: Array) -> None:
 @cache
 def _sweep(fixed_nx: int, fixed_nu: int) -> Callable[..., int]:
     def sweep(
-        e: Expansion, c: Array, F_zz: Array, mu: float, low: Array, high: Array, law: Law
+        expansion: Plain, c: Array, F_zz: Array, mu: float, limits: Plain, result: Plain
     ) -> int:
+        e, law, (u, least, most) = Expansion(*expansion), Law(*result), limits
         nx, nu = fixed_nx or law.K.shape[2], fixed_nu or law.K.shape[1]
         if fixed_nx:
             new, multiply = small.new, small.multiply
@@ -120,13 +129,16 @@ def _sweep(fixed_nx: int, fixed_nu: int) -> Callable[..., int]:
         now = Step(new((nu, nx)), new((nu,)), new((nx, nx)), new((nx,)), new((n, n)), new((n,)))
         F, PF = new((nx, n)), new((nx, n))
         work = new((nu, nu)), new((nu,)), new((nu, nu)), new((nu, 1))
-        small.assign(now.P, law.P[T], nx * nx)
-        small.assign(now.p, law.p[T], nx)
+        low, high = new((nu,)), new((nu,))
+        small.assign(now.P, law.P[-1], nx * nx)
+        small.assign(now.p, law.p[-1], nx)
         for t in range(T - 1, -1, -1):
             q_function(e, c, t, now, F, PF, multiply)
             if len(F_zz):
                 add_curvature(F_zz, t, now)
-            if not gains(now, mu, low[t], high[t], work):
+            for i in range(nu):
+                low[i], high[i] = least[i] - u[t, i], most[i] - u[t, i]
+            if not gains(now, mu, low, high, work):
                 return t
             value(now, mu, law.change)
             _record(now, law, t)
@@ -140,10 +152,11 @@ def _sweep(fixed_nx: int, fixed_nu: int) -> Callable[..., int]:
 def _record(now: Step, law: Law, t: int) -> None:
     small.assign(law.K[t], now.K, now.K.size)
     small.assign(law.k[t], now.k, now.k.size)
-    small.assign(law.P[t], now.P, now.P.size)
-    small.assign(law.p[t], now.p, now.p.size)
-    small.assign(law.Q[t], now.Q, now.Q.size)
-    small.assign(law.q[t], now.q, now.q.size)
+    if len(law.Q):
+        small.assign(law.P[t], now.P, now.P.size)
+        small.assign(law.p[t], now.p, now.p.size)
+        small.assign(law.Q[t], now.Q, now.Q.size)
+        small.assign(law.q[t], now.q, now.q.size)
 
 
 def backward_pass(
@@ -153,19 +166,20 @@ def backward_pass(
     F_zz: Array | None = None,  # [T, nx, n, n]
     final: tuple[Array, Array] | None = None,  # P and p after the last step
     mu: float = 0.0,
-    limits: tuple[Array, Array] | None = None,  # on k, each [T, nu]
+    limits: tuple[Array, Array, Array] | None = None,  # u [T, nu], and low <= u + k <= high
+    values: bool = True,  # whether to keep P, p, Q and q of every step
     unroll: bool = True,  # worth a second of compiling where the sizes come again and again
 ) -> Law | None:
     """The best law, or None if Quu + mu I is not positive definite at some step."""
     nx, n, T = expansion.F.shape
-    nu, empty = n - nx, np.empty
-    law = Law(
-        empty((T, nu, nx)), empty((T, nu)), empty((T + 1, nx, nx)), empty((T + 1, nx)),
-        empty((T, n, n)), empty((T, n)), np.zeros(2),
-    )  # fmt: skip
-    law.P[T], law.p[T] = final or (0.0, 0.0)
-    low, high = limits or (np.full((T, nu), -np.inf), np.full((T, nu), np.inf))
+    nu, kept, empty = n - nx, T * values, np.empty
+    P, p = np.zeros((kept + 1, nx, nx)), np.zeros((kept + 1, nx))
+    if final:
+        P[-1], p[-1] = final
+    Q, q = empty((kept, n, n)), empty((kept, n))
+    law = empty((T, nu, nx)), empty((T, nu)), P, p, Q, q, np.zeros(2)
+    limits = limits or (np.zeros((T, nu)), np.full(nu, -np.inf), np.full(nu, np.inf))
     sweep = _sweep(nx, nu) if unroll and n <= small.LARGEST_SIDE else _sweep(0, 0)
-    c, F_zz = np.zeros((T, nx)) if c is None else c, empty((0, nx, n, n)) if F_zz is None else F_zz
-    failed_at = sweep(expansion, c, F_zz, mu, low, high, law)
-    return law if failed_at < 0 else None
+    c, F_zz = _NO_DRIFT if c is None else c, _NO_CURVATURE if F_zz is None else F_zz
+    failed_at = sweep(expansion[:], c, F_zz, mu, limits, law)
+    return Law._make(law) if failed_at < 0 else None

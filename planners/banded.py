@@ -1,9 +1,14 @@
-"""Collocation's quadratic subproblem, as one banded linear system."""
+"""Collocation's quadratic subproblem, as one banded linear system.
+
+The unknowns of step t are its multiplier, dx and du, in that order. Its constraint is
+dx[t] = F[t - 1] (dx, du)[t - 1] + defects[t - 1], and dx[0] = 0.
+"""
 
 import numpy as np
-from scipy.linalg import solve_banded
+from scipy.linalg.lapack import dgbsv
 
 from models.dynamics import Expansion
+from models.kernels.jit import compiled, inline
 from tasks.settings import Array
 
 STIFFNESS = 1e9  # of the spring that holds an action at a limit, against its own curvature
@@ -12,46 +17,64 @@ STIFFNESS = 1e9  # of the spring that holds an action at a limit, against its ow
 def newton_step(
     expansion: Expansion, defects: Array, limits: tuple[Array, Array], mu: float
 ) -> tuple[Array, Array, Array]:
-    """Changes of state [T + 1, nx] and action [T, nu], and the constraints' multipliers [T, nx].
-
-    The unknowns of step t are its multiplier, dx and du, in that order. Its constraint is
-    dx[t] = F[t - 1] (dx, du)[t - 1] + defects[t - 1], and dx[0] = 0.
-    """
-    F, g, H = (np.where(np.isfinite(part), part, 0.0).T for part in expansion)
-    F = F.mT
-    T, nx, n = F.shape
-    curvatures, axes = np.linalg.eigh(H)
-    H = (axes * (np.abs(curvatures) + mu + 1e-9)[:, None]) @ axes.mT
-
+    """Changes of state [T + 1, nx] and action [T, nu], and the constraints' multipliers [T, nx]."""
+    F, g, H = (np.where(np.isfinite(part), part, 0.0) for part in expansion)
+    (nx, n, T), (low, high) = F.shape, limits
     size, reach = nx + n, nx + n - 1
-    multiplier = size * np.arange(T)[:, None] + np.arange(nx)
-    z = size * np.arange(T)[:, None] + nx + np.arange(n)
-    band, right = np.zeros((2 * reach + 1, T * size)), np.zeros(T * size)
-
-    def put(rows: Array, columns: Array, values: Array | float) -> None:
-        band[reach + rows - columns, columns] = band[reach + columns - rows, rows] = values
-
-    put(z[:, :, None], z[:, None, :], H)
-    put(multiplier, z[:, :nx], 1.0)
-    put(multiplier[1:, :, None], z[:-1, None, :], -F[:-1])
-    right[z], right[multiplier[1:]] = -g, defects[:-1]
+    band, right = np.zeros((T, size, 3 * reach + 1)), np.zeros((T, size))
+    _assemble(F, g, _convex(H), mu + 1e-9, np.ascontiguousarray(defects), band, right)
 
     # An action past a limit is tied to it, until the set of such actions settles.
-    u, (low, high) = z[:, nx:], limits
-    curvature, slope = band[reach, u], right[u]
-    tie = np.where((low == 0) & (slope < 0), low, np.where((high == 0) & (slope > 0), high, np.nan))
+    curvature, slope = band[:, 2 * nx :, 2 * reach], right[:, 2 * nx :]  # views
+    free_curvature, free_slope = curvature.copy(), slope.copy()
+    at_low, at_high = (low == 0) & (slope < 0), (high == 0) & (slope > 0)
     for _ in range(10):
-        spring = np.where(np.isnan(tie), 0.0, STIFFNESS * (curvature + 1))
-        band[reach, u], right[u] = (
-            curvature + spring,
-            slope + np.where(spring > 0, spring * tie, 0.0),
-        )
-        solution = solve_banded((reach, reach), band, right, check_finite=False)
-        du, before = solution[u], tie
-        tie = np.where(du <= low, low, np.where(du >= high, high, np.nan))
-        if np.array_equal(tie, before, equal_nan=True):
+        spring = (at_low | at_high) * STIFFNESS * (free_curvature + 1)
+        curvature[:] = free_curvature + spring
+        slope[:] = free_slope + spring * np.where(at_low, low, np.where(at_high, high, 0.0))
+        solution = dgbsv(reach, reach, band.reshape(T * size, -1).T, right.ravel())[2]
+        multipliers, z = solution.reshape(T, size)[:, :nx], solution.reshape(T, size)[:, nx:]
+        before, at_low, at_high = (at_low, at_high), z[:, nx:] <= low, z[:, nx:] >= high
+        if not ((at_low ^ before[0]) | (at_high ^ before[1])).any():
             break
-    du = np.clip(du, low, high)
-    last = F[-1] @ np.append(solution[z[-1, :nx]], du[-1]) + defects[-1]
-    dx = np.vstack([np.zeros(nx), solution[z[1:, :nx]], last])
-    return dx, du, np.vstack([solution[multiplier[1:]], np.zeros(nx)])
+    z[:, nx:] = np.minimum(np.maximum(z[:, nx:], low), high)
+    z[0, :nx] = 0.0
+    dx = np.concatenate([z[:, :nx], [F[:, :, -1] @ z[-1] + defects[-1]]])
+    return dx, z[:, nx:], multipliers[1:]
+
+
+def _convex(H: Array) -> Array:
+    """[T, n, n], with negative curvature mirrored. A diagonal Hessian needs no eigenvectors."""
+    mirrored = np.abs(H.T, order="C")
+    coupled = np.count_nonzero(H, axis=(0, 1)) > np.count_nonzero(H.diagonal(), axis=1)
+    if coupled.any():
+        curvatures, axes = np.linalg.eigh(H.T[coupled])
+        mirrored[coupled] = (axes * np.abs(curvatures)[:, None]) @ axes.mT
+    return mirrored
+
+
+@compiled
+def _assemble(
+    F: Array, g: Array, H: Array, mu: float, defects: Array, band: Array, right: Array
+) -> None:
+    """The optimality conditions, as LAPACK stores a banded matrix."""
+    nx, n, T = F.shape
+    columns = band.reshape(T * (nx + n), -1)
+    for t in range(T):
+        multiplier, z = t * (nx + n), t * (nx + n) + nx
+        for i in range(n):
+            right[t, nx + i] = -g[i, t]
+            for j in range(i + 1):
+                _put(columns, z + i, z + j, H[t, i, j] + (mu if i == j else 0.0))
+        for i in range(nx):
+            _put(columns, multiplier + i, z + i, 1.0)
+            if t:
+                right[t, i] = defects[t - 1, i]
+                for j in range(n):
+                    _put(columns, multiplier + i, multiplier - n + j, -F[i, j, t - 1])
+
+
+@inline
+def _put(columns: Array, i: int, j: int, value: float) -> None:
+    diagonal = 2 * (columns.shape[1] // 3)
+    columns[j, diagonal + i - j] = columns[i, diagonal + j - i] = value

@@ -57,7 +57,7 @@ class CEM(Sampler):
         if isinstance(space, Discrete):
             lean = 0.5 if previous and self.warm_start else 0.0
             return Categorical((1 - lean) / space.n + lean * (mean == np.arange(space.n)))
-        variance = np.zeros_like(mean) + (self.sigma * space.scale) ** 2
+        variance = self.deviations(problem, self.sigma) ** 2
         if self.covariance == "full":
             return Full(mean, np.diag(variance.ravel()))
         return Diagonal(mean, variance)

@@ -4,6 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from models.kernels.jit import compiled
 from planners import noise
 from planners.noise import blend
 from tasks.settings import Array
@@ -22,7 +23,7 @@ class Diagonal(NamedTuple):
         )
 
     def refit(self, samples: Array, elites: Array, inertia: float) -> Self:
-        return type(self)(*noise.moments(samples, elites, self, inertia))
+        return type(self)(*noise.moments(samples, elites, self.mean, self.variance, inertia))
 
 
 class Full(NamedTuple):
@@ -31,12 +32,17 @@ class Full(NamedTuple):
     mean: Array  # [H, nu]
     covariance: Array  # [H nu, H nu]
 
+    @classmethod
+    def of(cls, mean: Array, sigma: Array, root: Array) -> Self:
+        """The distribution of mean + sigma root z."""
+        scaled = sigma.reshape(-1, 1) * root
+        return cls(mean, scaled @ scaled.T)
+
     def sample(self, rng: np.random.Generator, n: int, space: Space) -> Array:
         # Fewer elites than variables make the covariance singular.
         jitter = (1e-12 * self.covariance.trace() + 1e-300) * np.eye(self.mean.size)
-        root = np.linalg.cholesky(self.covariance + jitter)
-        offsets = (root @ noise.standard_normal(rng, n, self.mean.size).T).T
-        return space.clip(self.mean + offsets.reshape(n, *self.mean.shape))
+        root, ones = np.linalg.cholesky(self.covariance + jitter), np.ones_like(self.mean)
+        return noise.clipped_normal(rng, n, self.mean, ones, space.low, space.high, root)
 
     def refit(self, samples: Array, elites: Array, inertia: float) -> Self:
         mean = samples[elites].mean(axis=0)
@@ -58,11 +64,25 @@ class Categorical(NamedTuple):
         return self.probabilities.argmax(axis=1)[:, None].astype(float)
 
     def sample(self, rng: np.random.Generator, n: int, space: Space) -> Array:
-        thresholds = self.probabilities.cumsum(axis=1)[:, :-1]
-        draws = [row.searchsorted(rng.random(n), side="right") for row in thresholds]
-        return np.array(draws, dtype=float).T[:, :, None]
+        draws = rng.random((len(self.probabilities), n))
+        _look_up(self.probabilities.cumsum(axis=1), draws)
+        return draws.T[:, :, None]
 
     def refit(self, samples: Array, elites: Array, inertia: float) -> Self:
-        counts = np.zeros_like(self.probabilities)
-        np.add.at(counts, (np.arange(len(counts)), samples[elites, :, 0].astype(int)), 1)
+        steps, actions = self.probabilities.shape
+        cells = samples[elites, :, 0].astype(int) + actions * np.arange(steps)
+        counts = np.bincount(cells.ravel(), minlength=steps * actions).reshape(steps, actions)
         return type(self)(blend(self.probabilities, counts / len(elites), inertia))
+
+
+@compiled
+def _look_up(cumulative: Array, draws: Array) -> None:
+    """Replace each uniform draw by its action, by a bisection that has no branch to mispredict."""
+    for h in range(len(draws)):
+        for i in range(draws.shape[1]):
+            action, left = 0, cumulative.shape[1]
+            while left > 1:
+                half = left // 2
+                action += half * (cumulative[h, action + half - 1] <= draws[h, i])
+                left -= half
+            draws[h, i] = action

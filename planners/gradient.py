@@ -43,26 +43,30 @@ class Gradient(Local):
     tuning = Local.tuning | {"first_step": (0.03, 0.1, 0.25, 0.5, 1.0, 2.0)}
 
     def optimise(self, problem: Problem, path: Trajectory) -> Feedback:
-        space, rate = problem.actions, 0.0
-        for iteration in self.while_affordable(problem, path):
+        rate = 0.0
+        for _ in self.while_affordable(problem, path, self.most_iterations):
             slope = adjoint(problem.expand(path.states[:-1], path.actions, path.states[1:]))
-            if not 0 < np.abs(slope * space.scale).max() < np.inf:
+            if not 0 < (steepest := np.abs(slope * problem.actions.scale).max()) < np.inf:
                 break
-            rate = 2 * rate or self.first_step / np.abs(slope * space.scale).max()
-            while True:
-                actions = space.clip(path.actions - rate * space.scale**2 * slope)
-                promised = np.vdot(slope, path.actions - actions)
-                if (
-                    promised <= self.tolerance * abs(path.total)
-                    or problem.remaining < problem.path_cost
-                ):
-                    return Feedback(problem, path)
-                trial = problem.simulate(path.states[0], problem.padded(actions))
-                if trial.total - path.total > 1e-4 * promised:  # Armijo's condition
-                    break
-                rate /= 3
-            path = trial
+            rate = 2 * rate or self.first_step / steepest
+            better, rate = self.descend(problem, path, slope, rate)
+            if better is None:
+                break
+            path = better
             problem.show(path)
-            if iteration + 1 == (self.iterations or self.most_iterations):
-                break
         return Feedback(problem, path)
+
+    def descend(
+        self, problem: Problem, path: Trajectory, slope: Array, rate: float
+    ) -> tuple[Trajectory | None, float]:
+        """Lower the rate until a step gains some of what it promised (Armijo's condition)."""
+        while problem.remaining >= problem.path_cost:
+            actions = problem.actions.clip(path.actions - rate * problem.actions.scale**2 * slope)
+            promised = np.vdot(slope, path.actions - actions)
+            if promised <= self.tolerance * abs(path.total):
+                break
+            trial = problem.simulate(path.states[0], problem.padded(actions))
+            if trial.total - path.total > 1e-4 * promised:
+                return trial, rate
+            rate /= 3
+        return None, rate

@@ -12,7 +12,7 @@ import numpy as np
 from models.kernels.block import copy
 from models.kernels.jit import compiled, inline
 from planners import stepper as model
-from planners.stepper import Stepper
+from planners.stepper import Rules, Stepper
 from tasks.settings import Array
 
 NONE = -1
@@ -57,28 +57,19 @@ class Graph(NamedTuple):
 
 
 @compiled
-def search(
-    graph: Graph,
-    s: Stepper,
-    exploration: float,
-    depth: int,
-    timed: bool,
-    x: Array,
-    start: int,
-    simulations: int,
-) -> int:
+def search(graph: Graph, s: Stepper, rules: Rules, timed: bool, x: Array, simulations: int) -> int:
     """Simulate until this many are done, the budget is spent or the arrays are full."""
-    horizon = s.sim.stop - start
+    horizon = s.sim.stop - rules.start
     for finished in range(simulations):
         full = graph.used[0] + 2 > len(graph.keys) or graph.used[1] + horizon > len(graph.outcomes)
         if s.allowed - s.taken[0] < horizon or full:
             return finished
         model.begin(s, x)
-        row, _ = find_or_add(graph, s.state, start if timed else 0)
+        row, _ = find_or_add(graph, s.state, rules.start if timed else 0)
         left, new = horizon, False
         while left and not new and row != NONE:
             graph.path[left] = row
-            action = select(graph, s, row, left, exploration)
+            action = select(graph, s, row, left, rules.exploration)
             model.grid_action(s, action)
             reward, done = model.advance(s, s.sim.stop - left)
             graph.visits[row, left, action] += 1
@@ -89,7 +80,7 @@ def search(
             record(graph, row, action, reward, arrival)
             row = arrival
         if new:
-            playout(s, graph.value[row], s.sim.stop - left, min(left, depth))
+            playout(s, graph.value[row], s.sim.stop - left, min(left, rules.playout_depth))
         for steps in range(left + 1, horizon + 1):
             back_up(graph, graph.path[steps], steps)
     return simulations

@@ -12,12 +12,13 @@ import numpy as np
 from planners.cem import CEM
 from planners.icem import ICEM
 from planners.ilqr import ILQR
-from planners.local import carried_on
+from planners.local import best_of, carried_on
 from planners.lqr import LQR, Regulator, regulate
+from planners.noise import blend
 from planners.plan import Plan
 from planners.planner import Planner, too_small
 from planners.polish import Polished
-from planners.problem import ALL_NAN, PlanningError, Problem
+from planners.problem import Problem
 from planners.uct import UCT
 from tasks.settings import Array, Fraction, NonNegative
 
@@ -27,7 +28,7 @@ MOST_SAMPLING = 0.9
 
 
 class Champion(Polished):
-    """The plan in hand, with what the next decision needs of the other search."""
+    """The plan in hand, with what the next decision needs of the other searches."""
 
     scouting: Plan | None = None
     regulator: Regulator | None = None
@@ -58,32 +59,29 @@ class Hybrid(Planner):
         if isinstance(previous, Champion):
             lean, scouting, regulator = previous.lean, previous.scouting, previous.regulator
 
+        # Polish the last plan, or LQR's path if that is better.
         plan = Champion(problem, carried_on(problem, x, previous), previous)
-        if problem.remaining > 4 * POLISHER.iteration_cost(problem) and not REGULATOR.unsupported(
-            problem
-        ):
+        if can_afford_lqr(problem):
             regulator = regulate(problem, regulator)
             if regulator and (steady := regulator.simulate(x)).total > plan.path.total:
                 plan = Champion(problem, steady, plan)
         with problem.at_most(problem.remaining * (1 - lean)):
             plan.polish(self.refresh, self.tolerance)
 
-        rival = plan  # if sampling is beyond the budget, the rest goes to polishing
+        # Sample for a rival, and polish that; if sampling is beyond the budget, the plan again.
+        rival = plan
         if (allowance := sampling_allowance(problem)) >= 2 * problem.rollout_cost:
             with problem.at_most(allowance):
                 scouting = SCOUT.plan(problem, x, scouting, rng)
             rival = Champion(problem, problem.simulate(x, scouting.actions), plan)
         rival.polish(self.refresh, self.tolerance)
 
-        lead = rival.path.total - plan.path.total
-        won = lead > self.tolerance * abs(plan.path.total)
-        if lead > 0 or np.isnan(plan.path.total):
-            plan = rival
-        if np.isnan(plan.path.total):
-            raise PlanningError(ALL_NAN)
+        # Keep the better, and lean the next decision's budget to the search that won.
+        won = rival.path.total - plan.path.total > self.tolerance * abs(plan.path.total)
+        plan = best_of([plan, rival])
         wanted = MOST_SAMPLING if won or plan.stuck else self.least_sampling
+        plan.lean = blend(lean, wanted, self.inertia)
         plan.scouting, plan.regulator = scouting, regulator
-        plan.lean = wanted + self.inertia * (lean - wanted)
         return plan
 
     def deputy(self, problem: Problem) -> Planner | None:
@@ -98,6 +96,11 @@ class Hybrid(Planner):
 
     def memory(self, problem: Problem) -> float:
         return (self.deputy(problem) or SCOUT).memory(problem) + POLISHER.memory(problem)
+
+
+def can_afford_lqr(problem: Problem) -> bool:
+    plenty = problem.remaining > 4 * POLISHER.iteration_cost(problem)
+    return plenty and not REGULATOR.unsupported(problem)
 
 
 def sampling_allowance(problem: Problem) -> float:

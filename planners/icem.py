@@ -8,8 +8,9 @@ from typing import Annotated
 import numpy as np
 
 from planners import noise
-from planners.coloured import coloured
-from planners.distributions import blend
+from planners.coloured import colouring
+from planners.elites import Elites
+from planners.noise import blend
 from planners.plan import OpenLoop, Plan
 from planners.planner import needs_continuous
 from planners.problem import Problem
@@ -51,28 +52,22 @@ class ICEM(Sampler):
         count = max(min(self.elites, populations[0] // 4), min(2, populations[0]))
         kept = max(1, round(self.kept * count)) if self.kept else 0
         mean, shifted = self.recall(problem, previous, kept)
-        sigma = np.zeros_like(mean) + self.sigma * space.scale
-        elites, scores = shifted[:0], np.empty(0)
-
-        for i, samples in enumerate(populations):
-            draws = coloured(rng, samples, len(mean), problem.nu, self.beta)
-            candidates = space.clip(mean + sigma * draws)
+        sigma, colour = self.deviations(problem, self.sigma), colouring(len(mean), self.beta)
+        elites = Elites(shifted[:0], np.empty(0))
+        for i, n in enumerate(populations):
+            candidates = noise.clipped_normal(rng, n, mean, sigma, space.low, space.high, colour)
             if i == 0:
-                candidates[: min(len(shifted), samples - 1)] = shifted[: samples - 1]
-            if i == len(populations) - 1 and samples > 2:
+                candidates[: min(len(shifted), n - 1)] = shifted[: n - 1]
+            if i == len(populations) - 1 and n > 2:
                 candidates[-1] = space.clip(mean)
             returns = self.score(problem, x, candidates)
-            chosen = best(returns, min(count, samples))
+            chosen = best(returns, min(count, n))
             problem.show(Generation(candidates, returns, chosen))
-
-            pool = np.concatenate([candidates[chosen], elites[:kept]])
-            pool_scores = np.concatenate([returns[chosen], scores[:kept]])
-            order = (-pool_scores).argsort()[:count]
-            elites, scores = pool[order], pool_scores[order]
-            elite_mean, variance = noise.moments(pool, order)
+            elites = elites.best(kept).joined(candidates[chosen], returns[chosen]).best(count)
+            elite_mean, variance = elites.moments()
             mean = blend(mean, elite_mean, self.inertia)
             sigma = blend(sigma, np.sqrt(variance), self.inertia)
-        return Remembering(problem, elites[: max(kept, 1)], mean)
+        return Remembering(problem, elites.sequences[: max(kept, 1)], mean)
 
     def recall(self, problem: Problem, previous: Plan | None, kept: int) -> tuple[Array, Array]:
         """The last decision's mean and best elites, moved on and padded with rest."""
@@ -86,10 +81,9 @@ class ICEM(Sampler):
     def populations(self, problem: Problem) -> list[int]:
         """`samples` is the first one; without it, together they spend the budget."""
         samples, iterations = self.split(problem)
-        shares = np.maximum(self.shrink ** -np.arange(iterations), 2 * self.elites / samples).clip(
-            max=1
-        )
-        first = self.samples or samples * iterations / shares.sum()
+        least = min(2 * self.elites / samples, 1)
+        shares = [max(self.shrink**-i, least) for i in range(iterations)]
+        first = self.samples or samples * iterations / sum(shares)
         return [max(1, int(first * share)) for share in shares]
 
     def most_iterations(self, problem: Problem) -> int:

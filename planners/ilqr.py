@@ -12,12 +12,10 @@ from models.dynamics import Expansion
 from models.rollouts import Trajectory
 from planners.backward import Law, backward_pass
 from planners.damping import Damping
-from planners.local import Local
+from planners.local import Local, step_lengths
 from planners.plan import Feedback
 from planners.problem import Problem
 from tasks.settings import Array, NonNegative
-
-STEP_LENGTHS = 0.5 ** np.arange(8)
 
 
 class ILQR(Local):
@@ -57,12 +55,12 @@ class ILQR(Local):
         gains: Array | None,
     ) -> tuple[Trajectory | None, Array | None]:
         """Backward and forward passes, with more damping each time, until a step gains."""
-        limits = problem.actions.low - path.actions, problem.actions.high - path.actions
+        limits = path.actions, problem.actions.low, problem.actions.high
         while problem.remaining >= problem.path_cost:
-            law = backward_pass(expansion, F_zz=F_zz, mu=damping.mu, limits=limits)
+            law = backward_pass(expansion, F_zz=F_zz, mu=damping.mu, limits=limits, values=False)
             if law and (self.step != "trust-region" or damping.trusts(problem, law)):
                 gains = law.K
-                if -law.change.sum() <= self.tolerance * abs(path.total):
+                if law.promise(1.0) <= self.tolerance * abs(path.total):
                     break
                 if better := self.forward_pass(problem, path, law, damping):
                     damping.decrease()
@@ -75,12 +73,10 @@ class ILQR(Local):
         self, problem: Problem, path: Trajectory, law: Law, damping: Damping
     ) -> Trajectory | None:
         """The first of ever shorter steps that gains some of what it promised."""
-        for alpha in STEP_LENGTHS if self.step == "line-search" else [1.0]:
-            if problem.remaining < problem.path_cost:
-                break
+        for alpha in step_lengths(problem, 8 if self.step == "line-search" else 1):
             actions = problem.padded(path.actions + alpha * law.k)
             trial = problem.simulate(path.states[0], actions, path.states, law.K)
-            kept = (trial.total - path.total) / (-alpha * (law.change[0] + alpha * law.change[1]))
+            kept = (trial.total - path.total) / law.promise(alpha)
             if self.step == "trust-region":
                 damping.resize(problem, law, kept)
             if kept > 0.01 or (self.step == "full" and np.isfinite(trial.total)):

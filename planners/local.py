@@ -1,6 +1,9 @@
 """What the planners that climb by derivatives share: starts, restarts and prices."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from math import isfinite, isnan
+from typing import TypeVar
 
 import numpy as np
 
@@ -10,6 +13,8 @@ from planners.planner import Planner, needs_derivatives, too_small
 from planners.problem import ALL_NAN, PlanningError, Problem
 from planners.sampler import resample
 from tasks.settings import Array, Count, NonNegative, Whole
+
+Found = TypeVar("Found", bound=Plan)
 
 
 class Derivative(Planner):
@@ -22,6 +27,16 @@ class Derivative(Planner):
     def iteration_cost(self, problem: Problem) -> int:
         """The Jacobians along a path, and one try at a step."""
         return (problem.nx + problem.nu + 1) * problem.path_cost
+
+    def random_starts(
+        self, problem: Problem, x: Array, rng: np.random.Generator, most: int
+    ) -> Iterator[Trajectory]:
+        """While affordable. The actions are smooth, since white noise cancels itself out."""
+        for _ in range(most):
+            if problem.remaining < problem.path_cost + self.iteration_cost(problem):
+                return
+            knots = problem.actions.sample(rng, 1, min(4, problem.horizon))[0]
+            yield problem.simulate(x, resample(problem, knots, problem.horizon))
 
     @property
     def sized(self) -> bool:
@@ -52,30 +67,35 @@ class Local(Derivative):
     def plan(
         self, problem: Problem, x: Array, previous: Plan | None, rng: np.random.Generator
     ) -> Plan:
-        best = self.optimise(problem, carried_on(problem, x, previous if self.warm_start else None))
-        for _ in range(self.restarts):
-            if problem.remaining < problem.path_cost + self.iteration_cost(problem):
-                break
-            other = self.optimise(problem, random_path(problem, x, rng))
-            if other.path.total > best.path.total or np.isnan(best.path.total):
-                best = other
-        if np.isnan(best.path.total):
-            raise PlanningError(ALL_NAN)
-        return best
+        first = carried_on(problem, x, previous if self.warm_start else None)
+        starts = chain([first], self.random_starts(problem, x, rng, self.restarts))
+        return best_of(self.optimise(problem, path) for path in starts)
 
-    def while_affordable(self, problem: Problem, path: Trajectory) -> Iterator[int]:
+    def while_affordable(
+        self, problem: Problem, path: Trajectory, most: int = 10_000
+    ) -> Iterator[int]:
         """Counts the iterations from this start."""
         problem.show(path)
-        for iteration in range((self.iterations or 10_000) if np.isfinite(path.total) else 0):
-            if problem.remaining < self.iteration_cost(problem):
+        cost = self.iteration_cost(problem)
+        for iteration in range((self.iterations or most) if isfinite(path.total) else 0):
+            if problem.remaining < cost:
                 return
             yield iteration
 
 
-def random_path(problem: Problem, x: Array, rng: np.random.Generator) -> Trajectory:
-    """Smooth random actions, since white noise cancels itself out and goes nowhere."""
-    knots = problem.actions.sample(rng, 1, min(4, problem.horizon))[0]
-    return problem.simulate(x, resample(problem, knots, problem.horizon))
+def best_of(plans: Iterable[Found]) -> Found:
+    """The first of the plans with the highest return."""
+    best = max(plans, key=lambda plan: (not isnan(plan.path.total), plan.path.total))
+    if isnan(best.path.total):
+        raise PlanningError(ALL_NAN)
+    return best
+
+
+def step_lengths(problem: Problem, most: int = 8) -> Iterator[float]:
+    """1, 1/2, 1/4 and so on, while another try is affordable."""
+    for halvings in range(most):
+        if problem.remaining >= problem.path_cost:
+            yield 0.5**halvings
 
 
 def carried_on(problem: Problem, x: Array, previous: Plan | None) -> Trajectory:

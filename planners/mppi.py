@@ -6,6 +6,8 @@ Departures: the task's reward is the whole objective, with no extra cost on the 
 
 import numpy as np
 
+from models.kernels.elementary import exp
+from models.kernels.jit import allocating
 from planners import noise
 from planners.plan import Plan
 from planners.planner import needs_continuous
@@ -14,10 +16,14 @@ from planners.sampler import Generation, Sampler, best
 from tasks.settings import Array, Count, Positive
 
 
+@allocating
 def weights(returns: Array, temperature: float) -> Array:
     """A softmax, taken from the best return so that nothing overflows."""
-    w = np.exp((returns - returns.max()) / temperature)
-    return np.asarray(w / w.sum())
+    w, highest = np.empty(len(returns)), returns.max()
+    for i in range(len(w)):
+        w[i] = exp((returns[i] - highest) / temperature)
+    w /= w.sum()
+    return w
 
 
 class MPPI(Sampler):
@@ -39,12 +45,12 @@ class MPPI(Sampler):
     ) -> Plan:
         samples, iterations = self.split(problem)
         mean, space = self.first_guess(problem, previous), problem.actions
-        sigma = np.zeros_like(mean) + self.sigma * space.scale
+        sigma = self.deviations(problem, self.sigma)
         for _ in range(iterations):
             candidates = noise.clipped_normal(rng, samples, mean, sigma, space.low, space.high)
             returns = self.score(problem, x, candidates)
             w = weights(returns, self.temperature or self.softness * _spread(returns))
-            mean = candidates.transpose(1, 2, 0) @ w
+            mean = w.dot(candidates.reshape(samples, -1)).reshape(mean.shape)
             if problem.trace is not None:
                 problem.show(Generation(candidates, returns, best(returns, samples // 10 + 1)))
         return self.follow(problem, mean)
@@ -58,4 +64,4 @@ class MPPI(Sampler):
 
 def _spread(returns: Array) -> float:
     better_half = returns[best(returns, len(returns) // 2 + 1)]
-    return float(better_half.max() - better_half.min()) or 1e-300
+    return float(returns[returns.argmax()] - better_half[better_half.argmin()]) or 1e-300

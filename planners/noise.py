@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from models.kernels.elementary import box_muller
-from models.kernels.jit import compiled, inline
+from models.kernels.jit import allocating, compiled, inline
 from tasks.settings import Array
 
 STRIDE = np.uint64(0x9E3779B97F4A7C15)
@@ -22,17 +22,21 @@ def scramble(z: np.uint64) -> np.uint64:
     return z ^ (z >> np.uint64(31))
 
 
-@compiled
-def _draw(
-    seed: int, z: Array, mean: Array, sigma: Array, low: Array, high: Array, out: Array
-) -> None:
-    """z is scratch: it holds random bits, then standard normals. Separate loops vectorise best."""
+@allocating
+def _normals(seed: int, count: int) -> Array:
+    """At least so many. z holds random bits first, since separate loops vectorise best."""
+    z = np.empty(count + -count % 32, np.float32)
     words, half = z.view(np.uint64), len(z) // 2
     for i in range(half):
         words[i] = scramble(np.uint64(seed) + np.uint64(i) * STRIDE)
     first, second = z[:half], z[half:]
     for i in range(half):
         first[i], second[i] = box_muller(first[i], second[i])
+    return z
+
+
+@compiled
+def _place(z: Array, mean: Array, sigma: Array, low: Array, high: Array, out: Array) -> None:
     for h in range(out.shape[0]):
         for j in range(out.shape[1]):
             row, normal = out[h, j], z[(h * out.shape[1] + j) * out.shape[2] :]
@@ -42,36 +46,42 @@ def _draw(
                 row[i] = least if u < least else most if u > most else u
 
 
+@allocating
+def _draw(seed: int, mean: Array, sigma: Array, low: Array, high: Array, out: Array) -> None:
+    _place(_normals(seed, out.size), mean, sigma, low, high, out)
+
+
 def clipped_normal(
-    rng: np.random.Generator, n: int, mean: Array, sigma: Array, low: Array, high: Array
-) -> Array:
-    """[n, H, nu] independent normals about mean [H, nu], clipped to limits [nu]."""
-    out = np.empty((*mean.shape, n))
-    z = np.empty(out.size + -out.size % 32, np.float32)
-    _draw(rng.bit_generator.random_raw() >> 1, z, mean, sigma, low, high, out)
+    rng: np.random.Generator, n: int, mean: Array, sigma: Array, low: Array, high: Array,
+    root: Array | None = None,
+) -> Array:  # fmt: skip
+    """[n, H, nu] draws of mean + sigma root z, clipped to limits [nu]; mean and sigma are [H, nu].
+
+    A `root` is [H, H] to correlate the steps, or [H nu, H nu] to correlate everything.
+    """
+    seed, out = rng.bit_generator.random_raw() >> 1, np.empty((*mean.shape, n))
+    if root is None:
+        _draw(seed, mean, sigma, low, high, out)
+    else:
+        z = _normals(seed, out.size)[: out.size].reshape(len(root), -1)
+        _place(root.dot(z).ravel(), mean, sigma, low, high, out)
     return out.transpose(2, 0, 1)
 
 
-def standard_normal(rng: np.random.Generator, n: int, size: int) -> Array:
-    """[n, size]"""
-    no_limit = np.array([np.inf])
-    return clipped_normal(rng, n, np.zeros((size, 1)), np.ones((size, 1)), -no_limit, no_limit)[
-        ..., 0
-    ]
-
-
 @compiled
-def _moments(samples: Array, chosen: Array, inertia: float, mean: Array, variance: Array) -> None:
-    for h in range(samples.shape[0]):
-        for j in range(samples.shape[1]):
-            row, first, total, squares = samples[h, j], samples[h, j, chosen[0]], 0.0, 0.0
+def _moments(
+    samples: Array, chosen: Array, mean: Array, variance: Array, inertia: float, out: Array
+) -> None:
+    for h in range(samples.shape[1]):
+        for j in range(samples.shape[2]):
+            row, first, total, squares = samples[:, h, j], samples[chosen[0], h, j], 0.0, 0.0
             for i in chosen:  # about one of them, so that equal samples give that very number
                 total += row[np.uint64(i)] - first
                 squares += (row[np.uint64(i)] - first) ** 2
             offset = total / len(chosen)
-            mean[h, j] = blend(mean[h, j], first + offset, inertia)
             spread = max(squares / len(chosen) - offset**2, 0.0)
-            variance[h, j] = blend(variance[h, j], spread, inertia)
+            out[0, h, j] = blend(mean[h, j], first + offset, inertia)
+            out[1, h, j] = blend(variance[h, j], spread, inertia)
 
 
 @inline
@@ -80,10 +90,9 @@ def blend(old: Any, new: Any, inertia: float) -> Any:
 
 
 def moments(
-    samples: Array, chosen: Array, old: tuple[Array, Array] | None = None, inertia: float = 0.0
+    samples: Array, chosen: Array, mean: Array, variance: Array, inertia: float
 ) -> tuple[Array, Array]:
     """The mean and variance of samples[chosen], for samples [N, H, nu], blended with old ones."""
-    mean, variance = (old[0].copy(), old[1].copy()) if old else np.zeros((2, *samples.shape[1:]))
-    by_time = np.ascontiguousarray(samples.transpose(1, 2, 0))
-    _moments(by_time, chosen, float(inertia), mean, variance)
-    return mean, variance
+    out = np.empty((2, *mean.shape))
+    _moments(samples, chosen, mean, variance, inertia, out)
+    return out[0], out[1]

@@ -63,7 +63,7 @@ class OpenLoop(Plan):
 
     def __init__(self, problem: "Problem", actions: Array) -> None:
         super().__init__(problem)
-        self._actions = np.array(actions, dtype=float)
+        self._actions = np.array(actions, float)
 
     def action(self, t: int, x: Array) -> Array:
         return self._actions[t - self.start]

@@ -48,7 +48,7 @@ class Planner(Settings):
         rng: np.random.Generator | None = None,
     ) -> Plan:
         """Call `plan` under the rules; this is how the harness does it."""
-        problem.origin, problem.deciding = np.array(x, dtype=float), True
+        problem.origin, problem.deciding = np.array(x, float), True
         plan = self.plan(problem, problem.origin.copy(), previous, rng or np.random.default_rng(0))
         problem.deciding = False
         if not isinstance(plan, Plan):

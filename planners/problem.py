@@ -79,9 +79,14 @@ class Problem:
         last = t + self.horizon == task.steps
         self.has_end_value = bool(self._sim.final_reward if last else self._sim.tail)
 
+    @property
+    def timed(self) -> bool:
+        """Whether a state's worth depends on the step, and not just on the steps left."""
+        return self.time_varying or self.has_end_value
+
     def same_as(self, earlier: "Problem") -> bool:
         """Whether this is the earlier problem again, only later in the episode."""
-        plain = not (self.time_varying or self.has_end_value or earlier.has_end_value)
+        plain = not (self.timed or earlier.timed)
         return plain and self.horizon == earlier.horizon and self.continues(earlier)
 
     def continues(self, earlier: "Problem") -> bool:
@@ -121,11 +126,14 @@ class Problem:
             self.budget = whole
 
     def charge(self, steps: int = 0, jacobians: int = 0, hessians: int = 0) -> None:
-        meter, n = self.meter, self.nx + self.nu
+        meter = self.meter
         meter.steps += steps
-        meter.jacobians += jacobians
-        meter.hessians += hessians
-        meter.transitions += steps + n * jacobians + n * (n + 1) // 2 * hessians
+        meter.transitions += steps
+        if jacobians or hessians:
+            n = self.nx + self.nu
+            meter.jacobians += jacobians
+            meter.hessians += hessians
+            meter.transitions += n * jacobians + n * (n + 1) // 2 * hessians
         if meter.transitions > self.budget:
             raise PlanningError(
                 f"the planner spent {meter.transitions:,} transitions of a budget of "
@@ -139,8 +147,8 @@ class Problem:
         actions = self._legal(candidates, (len(candidates), self.horizon, self.nu))
         returns, steps = self._model.rollout(self._sim, self._state(x), self.t, actions, self._rng)
         self.meter.candidates += len(returns)
-        self.charge(steps * self._model.particle_cost)
-        if math.isnan(returns[returns.argmax()]):  # argmax finds any NaN, and is quick
+        self.charge(steps * self.particle_cost)
+        if math.isnan(returns.item(returns.argmax())):  # argmax finds any NaN, and is quick
             if np.isnan(returns).all():
                 raise PlanningError(ALL_NAN)
             returns[np.isnan(returns)] = -np.inf
@@ -150,7 +158,8 @@ class Problem:
         self, x: Array, actions: Array, nominal: Array | None = None, gains: Array | None = None
     ) -> Trajectory:
         """The noise-free path under u = clip(actions[h] - gains[h] (x - nominal[h]))."""
-        if np.shape(actions) != (self.horizon, self.nu):
+        actions = np.array(actions, float, order="C")  # a copy, which the feedback corrects
+        if actions.shape != (self.horizon, self.nu):
             raise PlanningError(f"simulate needs actions of shape {(self.horizon, self.nu)}")
         path = self._model.simulate(self._sim, self._state(x), self.t, actions, nominal, gains)
         self.meter.candidates += 1
@@ -191,12 +200,12 @@ class Problem:
         return np.asarray(both - alone)[: self.nx]
 
     def _times(self, steps: Array) -> Array:
-        return np.arange(self.t, self.t + len(steps))
+        return np.arange(self.t, self.t + len(steps), dtype=float)
 
     def single_steps(self, x: Array) -> tuple[Simulator, Array]:
         """For `Stepping`, which does the charging: the model's handle and a block."""
-        self._state(x)
-        return self._sim, new_block(self._sim, 1)
+        x = self._state(x)[None]
+        return self._sim, new_block(self._sim, x, self.actions.rest[None], x, 0)
 
     # Free of charge
 
@@ -216,11 +225,10 @@ class Problem:
 
     def follow(self, actions: Array) -> OpenLoop:
         """The plan that plays these actions [horizon, nu]."""
-        if np.shape(actions) != (self.horizon, self.nu):
-            raise PlanningError(
-                f"a plan needs actions of shape {(self.horizon, self.nu)}, not {np.shape(actions)}"
-            )
-        return OpenLoop(self, actions)
+        plan, wanted = OpenLoop(self, actions), (self.horizon, self.nu)
+        if plan.actions.shape != wanted:
+            raise PlanningError(f"a plan needs actions of shape {wanted}, not {plan.actions.shape}")
+        return plan
 
     def show(self, frame: Any) -> None:
         """Keep a stage of the search for drawing, if a trace was asked for."""
@@ -245,23 +253,23 @@ class Problem:
         return float(returns[0])
 
     def _state(self, x: Array) -> Array:
-        x = np.array(x, dtype=float)
+        x = np.ascontiguousarray(x, float)
         if x.shape != (self.nx,):
             raise PlanningError(f"a state has shape {(self.nx,)}, not {x.shape}")
         if not self.origin.size:
-            self.origin = x
+            self.origin = x.copy()
         return x
 
     def _legal(self, candidates: Array, shape: tuple[int, int, int]) -> Array:
         """The candidates as rollouts want them, [H, nu, N]."""
-        candidates = np.asarray(candidates, dtype=float)
+        candidates = np.asarray(candidates, float)
         if candidates.shape != shape or not shape[0]:
             raise PlanningError(
                 f"candidates must have shape (N, {shape[1]}, {shape[2]}), not {candidates.shape}"
             )
-        actions = np.ascontiguousarray(candidates.transpose(1, 2, 0))
-        if not all_within(actions, self.actions.low, self.actions.high, self.discrete):
+        actions, space = np.ascontiguousarray(candidates.transpose(1, 2, 0)), self.actions
+        if not all_within(actions, space.low, space.high, self.discrete):
             raise PlanningError(
-                f"a candidate has an action outside {self.actions}; use problem.actions.clip"
+                f"a candidate has an action outside {space}; use problem.actions.clip"
             )
         return actions

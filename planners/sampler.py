@@ -1,6 +1,7 @@
 """What the sampling planners share: splitting a budget, spline knots and the warm start."""
 
 from functools import lru_cache
+from math import inf
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -30,13 +31,14 @@ def _interpolation(given: int, wanted: int, discrete: bool) -> Array:
 
 
 def resample(problem: Problem, sequences: Array, length: int) -> Array:
-    """Sequences [..., K, nu] as [..., length, nu]: knots to actions, or actions to knots."""
+    """A sequence [K, nu], or several, at another length: knots to actions, or the reverse."""
     if sequences.shape[-2] == length:
         return sequences
     weights = _interpolation(sequences.shape[-2], length, problem.discrete)
-    time_first = np.moveaxis(sequences, (-2, -1), (0, 1))
-    result = np.moveaxis(np.tensordot(weights, time_first, 1), (0, 1), (-2, -1))
-    return np.clip(result, problem.actions.low, problem.actions.high, out=result)
+    if sequences.ndim == 2:
+        return problem.actions.clip(weights.dot(sequences))
+    by_time = weights.dot(sequences.transpose(1, 2, 0).reshape(weights.shape[1], -1))
+    return problem.actions.clip(by_time.reshape(length, problem.nu, -1).transpose(2, 0, 1))
 
 
 class Sampler(Planner):
@@ -70,8 +72,14 @@ class Sampler(Planner):
         actions = previous.shifted(problem) if previous and self.warm_start else problem.rest()
         return resample(problem, actions, self.length(problem))
 
+    def deviations(self, problem: Problem, sigma: float) -> Array:
+        """[length, nu], for a sigma in half-ranges of the action."""
+        return (sigma * problem.actions.scale)[None].repeat(self.length(problem), 0)
+
     def score(self, problem: Problem, x: Array, candidates: Array) -> Array:
-        return problem.returns(x, resample(problem, candidates, problem.horizon))
+        if self.knots:
+            candidates = resample(problem, candidates, problem.horizon)
+        return problem.returns(x, candidates)
 
     def follow(self, problem: Problem, choice: Array) -> Plan:
         return problem.follow(resample(problem, problem.actions.clip(choice), problem.horizon))
@@ -90,7 +98,15 @@ class Sampler(Planner):
 
 def best(returns: Array, n: int) -> Array:
     """The indices of the n highest returns, in no order; a NaN rollout only if nothing else."""
-    chosen = returns.argpartition(len(returns) - n)[len(returns) - n :]
-    if returns[chosen[0]] == -np.inf < returns.max():
-        return chosen[returns[chosen] > -np.inf]
+    chosen = returns.argpartition(-n)[-n:]
+    if returns.item(chosen.item(0)) == -inf < returns.max():
+        return chosen[returns[chosen] > -inf]
+    return chosen
+
+
+def ranked(returns: Array, n: int) -> Array:
+    """The indices of the n highest returns, best first; the best stands in for a NaN rollout."""
+    chosen = (-returns).argsort()[:n]
+    if returns.item(chosen.item(-1)) == -inf:
+        chosen[returns[chosen] == -inf] = chosen[0]
     return chosen

@@ -12,11 +12,11 @@ from tasks.settings import Array
 def _pick(values: Array, visits: Array, choose: str) -> int:
     """The best mean or the most visited; the other breaks ties, and NaN ranks last."""
     usable = values > -np.inf
-    if not usable.any():
+    keys = (visits, values, usable) if choose == "mean" else (values, visits, usable)
+    chosen: int = np.lexsort(keys).item(-1)
+    if not usable[chosen]:
         raise PlanningError(ALL_NAN)
-    return int(
-        np.lexsort((visits, values, usable) if choose == "mean" else (values, visits, usable))[-1]
-    )
+    return chosen
 
 
 class TreePlan(Plan):
@@ -47,15 +47,12 @@ class TreePlan(Plan):
         children = self.tree.children(node)
         if not children:
             return None
-        tried = self.tree.nodes[children]
-        here = self.tree.nodes[node]
-        totals = tried["total"]
+        here, tried = self.tree.nodes[node], self.tree.nodes.take(children)
+        totals, visits = tried["total"], tried["visits"]
         if here["lost"]:  # as in `select`; an action that gave nothing but NaN is never chosen
             worst = 2 * here["least"] - here["most"] if here["least"] < np.inf else 0.0
-            totals = np.where(
-                tried["lost"] < tried["visits"], totals + tried["lost"] * worst, -np.inf
-            )
-        return children[_pick(totals / tried["visits"], tried["visits"], choose)]
+            totals = np.where(tried["lost"] < visits, totals + tried["lost"] * worst, -np.inf)
+        return children[_pick(totals / visits, visits, choose)]
 
     def find(self, t: int, x: Array) -> int | None:
         """The most visited node for state x at step t. The world may round differently."""
@@ -81,11 +78,9 @@ class TreePlan(Plan):
 class GraphPlan(Plan):
     """Acts by the state's row in the merged table, and rests in a state never tried."""
 
-    def __init__(
-        self, problem: Problem, table: graph.Graph, choose: str, timed: bool, grid: Array
-    ) -> None:
+    def __init__(self, problem: Problem, table: graph.Graph, choose: str, grid: Array) -> None:
         super().__init__(problem)
-        self.graph, self.choose, self.timed, self.grid = table, choose, timed, grid
+        self.graph, self.choose, self.grid = table, choose, grid
 
     def action(self, t: int, x: Array) -> Array:
         chosen = self.choice(t, x)
@@ -99,14 +94,17 @@ class GraphPlan(Plan):
 
     def choice(self, t: int, x: Array) -> tuple[int, float] | None:
         left, values = self.start + self.problem.horizon - t, np.full(len(self.grid), -np.inf)
-        row = graph.action_values(self.graph, np.append(x, float(t * self.timed)), left, values)
+        row = graph.action_values(self.graph, self.key(t, x), left, values)
         if row == graph.NONE or not self.graph.tries[row].any():
             return None
         action = _pick(values, self.graph.visits[row, left], self.choose)
         return action, float(values[action])
 
+    def key(self, t: int, x: Array) -> Array:
+        return np.append(x, float(t * self.problem.timed))
+
     def still_holds(self, problem: Problem) -> bool:
         """Values by steps left outlast a step, unless they depend on when the window ends."""
         same_end = problem.t + problem.horizon == self.start + self.problem.horizon
-        timeless = not (self.timed or problem.has_end_value)
+        timeless = not (self.problem.timed or problem.timed)
         return problem.continues(self.problem) and (timeless or same_end)

@@ -19,6 +19,15 @@ from tasks.settings import Array
 RANDOM, REPEAT, REST, FUNCTION = range(4)  # playout policies
 QUANTILES = ndtri((np.arange(2**16) + 0.5) / 2**16).astype(np.float32)  # of the normal
 ROOT_LOGS = np.sqrt(np.log(np.arange(1024).clip(1)))
+INVERSE_ROOTS = 1 / np.sqrt(np.arange(1024).clip(1))
+
+
+class Rules(NamedTuple):
+    start: int  # the step of the episode at the root
+    simulations: int  # at most
+    exploration: float
+    widening: float  # a node visited N times may have about N ** widening children
+    playout_depth: int
 
 
 class Stepper(NamedTuple):
@@ -107,9 +116,14 @@ def uniform(s: Stepper) -> float:
 
 
 @inline
-def root_log(visits: float) -> float:
+def root_log(visits: int) -> float:
     """sqrt(log(visits)), which every level of every simulation would otherwise wait for."""
-    return ROOT_LOGS[int(visits)] if visits < len(ROOT_LOGS) else sqrt(log(visits))
+    return ROOT_LOGS[np.uint64(visits)] if visits < len(ROOT_LOGS) else sqrt(log(visits))
+
+
+@inline
+def inverse_root(visits: int) -> float:
+    return INVERSE_ROOTS[np.uint64(visits)] if visits < len(INVERSE_ROOTS) else 1 / sqrt(visits)
 
 
 @inline
@@ -130,11 +144,6 @@ def advance(s: Stepper, t: int) -> tuple[float, bool]:
     s.taken[0] += 1
     copy(s.state, column[s.sim.next :], s.sim.nx)
     return column[REWARD], column[DONE] != 0
-
-
-@inline
-def grid_size(s: Stepper) -> int:
-    return s.grid_size
 
 
 @inline

@@ -1,4 +1,4 @@
-"""UCT (Kocsis and Szepesvari 2006). The phases are in `tree.py`, and in `graph.py` when merging.
+"""UCT (Kocsis and Szepesvari 2006). `graph.py` has the form that merges equal states.
 
 Departures: the bonus is scaled by the range of returns seen, so rewards need no units. Noisy
 outcomes, and actions without a grid, are admitted by progressive widening (Couetoux et al. 2011).
@@ -10,15 +10,19 @@ from typing import Any, Literal
 
 import numpy as np
 
-from planners import graph, tree
+from models.kernels.block import copy
+from models.kernels.jit import compiled, inline
+from planners import stepper as model
+from planners.growth import grow_graph, grow_tree
 from planners.plan import Plan
 from planners.planner import Planner, too_small
 from planners.problem import Problem
 from planners.searched import GraphPlan, TreePlan
-from planners.stepper import Stepper, Stepping
+from planners.stepper import Rules, Stepper, Stepping
+from planners.tree import NODE, NONE, Tree, add, at, find_outcome, nth_child
 from tasks.settings import Array, Count, Fraction, NonNegative, Whole
 
-TRACED = 50  # simulations that a trace shows one by one
+STRIDE = 1_000_000_007  # a prime, so that steps of this length visit a whole grid, well spread
 
 
 class UCT(Planner):
@@ -45,50 +49,16 @@ class UCT(Planner):
     def plan(
         self, problem: Problem, x: Array, previous: Plan | None, rng: np.random.Generator
     ) -> Plan:
-        grow = self.grow_graph if self.merges(problem) else self.grow_tree
-        with Stepping(problem, x, rng, self.grid, self.playout) as stepper:
+        previous = previous if self.warm_start else None
+        depth = problem.horizon if self.playout_depth is None else self.playout_depth
+        with Stepping(problem, x, rng, self.grid, self.playout) as s:
             # A simulation inside a complete tree costs nothing, so their number is capped too.
-            simulations = self.simulations or stepper.allowed
-            return grow(problem, x, previous if self.warm_start else None, stepper, simulations)
-
-    def grow_tree(
-        self, problem: Problem, x: Array, previous: Plan | None, stepper: Stepper, wanted: int
-    ) -> Plan:
-        kept = previous.subtree(problem, x) if isinstance(previous, TreePlan) else None
-        grown = kept or tree.Tree.seedling(x, problem.t, problem.nu)
-        rules = tree.Rules(self.exploration, self.widening, self.depth(problem), problem.stochastic)
-        simulations = wanted
-        while simulations and stepper.can_take(problem.horizon):
-            batch = 1 if problem.trace is not None and len(problem.trace) < TRACED else simulations
-            grown = grown.with_room(2 * min(batch, 4 * stepper.allowed // problem.horizon) + 2)
-            simulations -= tree.search(grown, stepper, rules, problem.t, batch)
-            problem.show(grown)
-        problem.meter.candidates += wanted - simulations
-        return TreePlan(problem, grown, self.choose)
-
-    def grow_graph(
-        self, problem: Problem, x: Array, previous: Plan | None, stepper: Stepper, wanted: int
-    ) -> Plan:
-        timed = problem.time_varying or problem.has_end_value
-        if isinstance(previous, GraphPlan) and previous.still_holds(problem):
-            grown = previous.graph
-        else:
-            grown = graph.Graph.empty(16, problem.nx, problem.horizon, stepper.levels**problem.nu)
-        rules = self.exploration, self.depth(problem), timed
-        simulations = wanted
-        while simulations and stepper.can_take(problem.horizon):
-            grown = grown.with_room()
-            simulations -= graph.search(grown, stepper, *rules, x, problem.t, simulations)
-        if grown.used[0] * problem.horizon <= stepper.taken[0]:  # no dearer than the search was
-            graph.settle(grown)
-        problem.meter.candidates += wanted - simulations
-        return GraphPlan(problem, grown, self.choose, timed, stepper.grid())
-
-    def merges(self, problem: Problem) -> bool:
-        return bool(self.merge and problem.states and (problem.discrete or self.grid))
-
-    def depth(self, problem: Problem) -> int:
-        return problem.horizon if self.playout_depth is None else self.playout_depth
+            most = self.simulations or s.allowed
+            rules = Rules(problem.t, most, self.exploration, self.widening, depth)
+            if self.merge and problem.states and (problem.discrete or self.grid):
+                table = grow_graph(problem, x, previous, s, rules)
+                return GraphPlan(problem, table, self.choose, s.grid())
+            return TreePlan(problem, grow_tree(search, problem, x, previous, s, rules), self.choose)
 
     @property
     def sized(self) -> bool:
@@ -103,4 +73,109 @@ class UCT(Planner):
 
     def memory(self, problem: Problem) -> float:
         simulations = self.simulations or 4 * problem.budget / problem.horizon
-        return 4.0 * simulations * (tree.NODE.itemsize + 8 * max(problem.nx, problem.nu))
+        return 4.0 * simulations * (NODE.itemsize + 8 * max(problem.nx, problem.nu))
+
+
+@compiled
+def search(tree: Tree, s: Stepper, rules: Rules, simulations: int) -> int:
+    """Simulate until this many are done, the budget is spent or the arrays are full."""
+    start, stop = rules.start, s.sim.stop
+    for finished in range(simulations):
+        if s.allowed - s.taken[0] < stop - start or tree.size[0] + 2 > len(tree.nodes):
+            return finished
+        model.begin(s, tree.labels[0])
+        node, t, size = 0, start, tree.size[0]
+        while tree.size[0] == size and t < stop and not at(tree, node).done:
+            if may_try_new_action(tree, node, s, rules):
+                action = expand(tree, node, s)
+            else:
+                action = select(tree, node, rules.exploration)
+            node = outcome(tree, action, s, rules, t)
+            t += 1
+        end = t if at(tree, node).done else min(stop, t + rules.playout_depth)
+        back_up(tree, node, playout(s, t, end))
+    return simulations
+
+
+@inline
+def select(tree: Tree, node: int, exploration: float) -> int:
+    """UCB1, with the bonus in units of the range of returns seen at this node."""
+    here = at(tree, node)
+    spread = here.most - here.least if here.most > here.least else 1.0
+    bonus = exploration * spread * model.root_log(here.visits)
+    worst = here.least - spread if here.least < np.inf else 0.0  # what a NaN counts as
+    best, best_score, action = here.child, -np.inf, here.child
+    while action != NONE:
+        tried = at(tree, action)
+        total = tried.total + tried.lost * worst if here.lost else tried.total
+        doubt = model.inverse_root(tried.visits)
+        score = (total * doubt + bonus) * doubt  # total / N + bonus / sqrt(N)
+        if score >= best_score:
+            best, best_score = action, score
+        action = tried.sibling
+    return best
+
+
+@inline
+def may_try_new_action(tree: Tree, node: int, s: Stepper, rules: Rules) -> bool:
+    here = at(tree, node)
+    if s.levels:
+        return here.children < s.grid_size
+    return here.children <= here.visits**rules.widening
+
+
+@inline
+def expand(tree: Tree, node: int, s: Stepper) -> int:
+    here = at(tree, node)
+    if s.levels:
+        if not here.children:
+            here.first = int(model.uniform(s) * s.grid_size)
+        model.grid_action(s, (here.first + here.children * STRIDE) % s.grid_size)
+    else:
+        model.random_action(s)
+    return add(tree, node, s.action, NONE)
+
+
+@inline
+def outcome(tree: Tree, action: int, s: Stepper, rules: Rules, t: int) -> int:
+    """The state that the action leads to this time."""
+    here = at(tree, action)
+    if here.child != NONE and not s.sim.nw:  # without noise, the same as last time
+        return here.child
+    copy(s.state, tree.labels[here.parent], s.sim.nx)
+    copy(s.action, tree.labels[action], s.sim.nu)
+    reward, done = model.advance(s, t)
+    child = find_outcome(tree, action, s.state, reward, done)
+    if child != NONE:
+        here.repeats = True
+    elif here.repeats or not here.children or here.children <= here.visits**rules.widening:
+        child = add(tree, action, s.state, t + 1)
+        at(tree, child).reward, at(tree, child).done = reward, done
+    else:  # continuous noise never repeats; to grow deeper, go on from an outcome already seen
+        child = nth_child(tree, action, int(model.uniform(s) * here.children))
+    return child
+
+
+@inline
+def playout(s: Stepper, start: int, stop: int) -> float:
+    total = 0.0
+    for t in range(start, stop):
+        reward, done = model.playout_step(s, t)
+        total += reward
+        if done:
+            break
+    return total
+
+
+@inline
+def back_up(tree: Tree, node: int, value: float) -> None:
+    while node != NONE:
+        here = at(tree, node)
+        here.visits += 1
+        if np.isfinite(value):
+            here.total += value
+            here.least, here.most = min(here.least, value), max(here.most, value)
+        else:
+            here.lost += 1
+        value += here.reward
+        node = here.parent

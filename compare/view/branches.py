@@ -86,7 +86,7 @@ def read_graph(plan: GraphPlan, exploration: float) -> Branch:
     """A merged search has no tree; this is its present state's row of the table."""
     table, left, x = plan.graph, plan.problem.horizon, plan.problem.origin
     values = np.full(len(plan.grid), np.nan)
-    row = graph.action_values(table, np.append(x, float(plan.start * plan.timed)), left, values)
+    row = graph.action_values(table, plan.key(plan.start, x), left, values)
     visits = table.visits[row, left]
     root = Branch(x, visits.sum())
     for action in np.flatnonzero(visits):

@@ -7,6 +7,7 @@ columns. Rollouts, derivatives and trees see only pointers, so they compile once
 import ctypes
 import threading
 from collections.abc import Callable
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from models.kernels.jit import inline
+from models.kernels.jit import allocating, inline, maker
+from tasks import InputError
 from tasks.settings import Array
 
 # The first rows of a block. The state, action, next state and noise follow from row X.
@@ -40,6 +42,8 @@ class Kernel(NamedTuple):
 class Simulator(NamedTuple):
     """What compiled code knows of a model: its sizes, its rows, and its kernels' addresses."""
 
+    stop: int  # the end of the planning window
+    tail: int  # the kernel for what lies past it, or 0
     nx: int
     nu: int
     nw: int
@@ -47,14 +51,16 @@ class Simulator(NamedTuple):
     next: int
     w: int
     steps: int  # the end of the episode
-    stop: int  # the end of the planning window
     dynamics: int
     dynamics_data: int
     reward: int  # the remaining kernels are 0 where the task has none
     done: int
     final_reward: int
-    tail: int
     task_data: int
+
+
+# Numba takes a microsecond to recognise a named tuple, so calls from Python pass `sim[:]`.
+Plain = tuple[Any, ...]
 
 
 class KernelError(RuntimeError):
@@ -105,26 +111,28 @@ def call(function: int, data: int, block: Array, n: int, first: int = 0) -> None
 
 
 @inline
-def score(sim: Simulator, block: Array, n: int) -> None:
+def score(sim: Simulator, block: Array, n: int, first: int = 0) -> None:
     """Fill the REWARD and DONE rows. Final rewards and tails join the step that earns them."""
     if sim.reward:
-        call(sim.reward, sim.task_data, block, n)
+        call(sim.reward, sim.task_data, block, n, first)
     if sim.done:
-        call(sim.done, sim.task_data, block, n)
+        call(sim.done, sim.task_data, block, n, first)
     if sim.final_reward:
-        _add_value(sim.final_reward, sim.task_data, block, n, sim.steps, True)
+        _add_value(sim.final_reward, sim.task_data, block, first, n, sim.steps, True)
     if sim.tail:
-        _add_value(sim.tail, sim.task_data, block, n, sim.stop, False)
+        _add_value(sim.tail, sim.task_data, block, first, n, sim.stop, False)
 
 
 @inline
-def _add_value(function: int, data: int, block: Array, n: int, end: int, if_done: bool) -> None:
-    first = n
-    for i in range(n):
-        first = min(first, i if _earns(block, i, end, if_done) else n)
-    if first < n:
-        call(function, data, block, n, first)
-        for i in range(first, n):
+def _add_value(
+    function: int, data: int, block: Array, first: int, n: int, end: int, if_done: bool
+) -> None:
+    earner = n
+    for i in range(np.uint64(first), np.uint64(n)):
+        earner = min(earner, int(np.int64(i)) if _earns(block, i, end, if_done) else n)
+    if earner < n:
+        call(function, data, block, n, earner)
+        for i in range(np.uint64(earner), np.uint64(n)):
             block[REWARD, i] += block[VALUE, i] if _earns(block, i, end, if_done) else 0.0
 
 
@@ -153,8 +161,51 @@ def copy(target: Array, source: Array, n: int) -> None:
         target[i] = source[i]
 
 
-def new_block(sim: Simulator, width: int) -> Array:
-    """[rows, width], every column live and set to the noise-free mean."""
-    block = np.zeros((sim.w + sim.nw, width))
-    block[LIVE], block[PARTICLE] = 1.0, MEAN
+@inline
+def clear(sim: Simulator, block: Array) -> None:
+    """Make every column live, and the noise-free mean."""
+    n = block.shape[1]
+    for row in range(X):
+        fill(block[row], 1.0 if row == LIVE else MEAN if row == PARTICLE else 0.0, n)
+    for j in range(sim.nw):
+        fill(block[sim.w + j], 0.0, n)
+
+
+@inline
+def put(block: Array, first: int, values: Array) -> None:
+    """Values [n, size] into so many rows."""
+    for j in range(values.shape[1]):
+        row = block[first + j]
+        for i in range(len(row)):
+            row[i] = values[i, j]
+
+
+@maker
+def loaded(sim: Simulator, x: Array, u: Array, x_next: Array, t: Array) -> Array:
+    """A block with one column for each row of x [N, nx], u [N, nu] and t [N], or [1] for all."""
+    n = len(x)
+    if not (x.shape == x_next.shape == (n, sim.nx) and u.shape == (n, sim.nu) and len(t) in (1, n)):
+        raise InputError("give states as (N, nx), actions as (N, nu), and one time or N")
+    block = np.empty((sim.w + sim.nw, n))
+    clear(sim, block)
+    put(block, X, x)
+    put(block, sim.u, u)
+    put(block, sim.next, x_next)
+    for i in range(n):
+        block[TIME, i] = t[i * (len(t) > 1)]
     return block
+
+
+def tidy(*parts: Any) -> Plain:
+    """Arrays of the one type that compiled code takes, so that it is compiled once."""
+    return tuple(map(np.ascontiguousarray, parts, repeat(float)))
+
+
+@allocating
+def _new_block(plain: Plain, path: Plain) -> Array:
+    return loaded(Simulator(*plain), *path)
+
+
+def new_block(sim: Simulator, x: Array, u: Array, x_next: Array, t: int | Array) -> Array:
+    """`loaded`, from Python."""
+    return _new_block(sim[:], tidy(x, u, x_next, t))

@@ -19,7 +19,7 @@ ARITHMETIC: dict[str, Any] = {
     "fastmath": {"contract", "arcp", "nsz", "afn"},
     "error_model": "numpy",
 }
-# Callers bring every array, so nothing is allocated and no reference is counted.
+# As a rule callers bring every array, so nothing is allocated and no reference is counted.
 _OPTIONS: dict[str, Any] = ARITHMETIC | {"_nrt": False, "no_cfunc_wrapper": True}
 _modules_with_compiled_code: set[str] = set()
 
@@ -61,6 +61,11 @@ def called(function: Function) -> Function:
     return _helper(function)
 
 
+def maker(function: Function) -> Function:
+    """A helper that makes arrays, for `allocating` callers."""
+    return _helper(function, _nrt=True)
+
+
 def stamped(function: Function) -> Function:
     """Numba's cache misses edits to helpers in other files, but it does go by this name."""
     _modules_with_compiled_code.add(function.__module__)
@@ -72,6 +77,11 @@ def compiled(function: Function, allocates: bool = False) -> Function:
     """A function called from Python; it is compiled on first use and then kept on disk."""
     options = _OPTIONS | {"_nrt": allocates}
     return cast(Function, numba.njit(cache=True, nogil=True, **options)(stamped(function)))
+
+
+def allocating(function: Function) -> Function:
+    """The same, for one that makes arrays. It counts references, so leave hot loops to helpers."""
+    return compiled(function, allocates=True)
 
 
 @cache

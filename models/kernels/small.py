@@ -33,11 +33,12 @@ def new(typing: Any, shape: Any) -> Any:
 
 @inline
 def multiply(a: Array, b: Array, out: Array) -> None:
-    """Like `np.dot`."""
+    """Like `np.dot`. With the rows outermost, LLVM would vectorise it by slow scatters."""
     for i in range(out.shape[0]):
         for j in range(out.shape[1]):
             out[i, j] = a[i, 0] * b[0, j]
-        for m in range(1, b.shape[0]):
+    for m in range(1, b.shape[0]):
+        for i in range(out.shape[0]):
             for j in range(out.shape[1]):
                 out[i, j] += a[i, m] * b[m, j]
 

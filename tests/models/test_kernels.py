@@ -164,6 +164,22 @@ def test_derivatives_match_closed_forms():
     assert_allclose(Problem(task).hessians(x, u)[0], expected, atol=1e-5)
 
 
+def test_cross_terms_are_found_where_they_cancel_and_on_some_steps_only():
+    class Twisted(Boat):
+        def reward(self, x, u, x_next, t):
+            return -(x[0] ** 2) - (t == 2) * u[0] * (x[0] - x[1])
+
+    x, u = np.full((4, 2), 0.5), np.zeros((4, 1))
+    expected = np.diag([2.0, 0, 0])[..., None].repeat(4, axis=2)
+    expected[2, :2, 2] = expected[:2, 2, 2] = 1, -1
+    assert_allclose(Problem(Twisted()).expand(x, u, x).H, expected, atol=1e-6)
+
+
+def test_states_of_the_wrong_shape_are_refused():
+    with pytest.raises(InputError, match="give states as"):
+        Problem(Boat()).step(np.zeros((2, 5)), np.zeros((2, 1)), 0)
+
+
 @pytest.mark.parametrize("n", [1, 7, 1000])
 def test_a_batch_of_rollouts_equals_each_one_alone(n):
     problem, x = Problem(Cartpole()), np.array([0.0, 1.0, 0.0, 0.0])
