@@ -76,12 +76,10 @@ class Dynamics:
         self.stochastic = noise_size > 0
         self.particles = particles if self.stochastic else 1
         nx, nu = task.size, task.actions.size
-        self._scoring = scoring = Kernels(task)
-        self._window = Simulator(
-            task.steps, 0, nx, nu, noise_size, X + nx, X + nx + nu, X + 2 * nx + nu, task.steps,
-            kernel.function, kernel.data, self._scorer("reward"), self._scorer("done"),
-            self._scorer("final_reward"), scoring.data.ctypes.data,
-        )  # fmt: skip
+        self._scoring = Kernels(task)
+        scorers = [n for name in ("reward", "done", "final_reward") for n in self._scorer(name)]
+        sizes, rows = (nx, nu, noise_size), (X + nx, X + nx + nu, X + 2 * nx + nu)
+        self._window = Simulator(task.steps, 0, 0, *sizes, *rows, task.steps, *kernel[:2], *scorers)
         # An odd multiple of 8, so that rows do not compete for the same cache sets.
         self.width = width or max(72, 3000 // (self._window.w + noise_size) // 32 * 32 + 8)
         self.is_angle = np.isin(np.arange(nx), task.angles)
@@ -89,8 +87,8 @@ class Dynamics:
         self._high = np.concatenate([np.full(nx, np.inf), task.actions.high])
         self._coordinates = self._low, self._high, self.is_angle
 
-    def _scorer(self, name: str) -> int:
-        return self._scoring[name].function if self.task.defines(name) else 0
+    def _scorer(self, name: str) -> tuple[int, int]:
+        return self._scoring[name][:2] if self.task.defines(name) else (0, 0)
 
     @property
     def slow_because(self) -> str:
@@ -100,8 +98,8 @@ class Dynamics:
 
     def window(self, stop: int, tail: bool = False) -> Simulator:
         """The handle for planning up to step `stop`, with or without the task's tail there."""
-        kernel = self._scorer("tail") if tail and stop < self.task.steps else 0
-        return Simulator._make((stop, kernel, *self._window[2:]))
+        kernel = self._scorer("tail") if tail and stop < self.task.steps else (0, 0)
+        return Simulator._make((stop, *kernel, *self._window[3:]))
 
     def step(
         self,

@@ -64,8 +64,8 @@ class TableDynamics(Dynamics):
         kernel = Kernel(_compiled_look_up().address, data.ctypes.data, data)
         super().__init__(task, kernel, believed.noise_size, particles)
 
-    def _scorer(self, name: str) -> int:
-        return 0
+    def _scorer(self, name: str) -> tuple[int, int]:
+        return 0, 0
 
 
 @compiled

@@ -43,7 +43,8 @@ class Simulator(NamedTuple):
     """What compiled code knows of a model: its sizes, its rows, and its kernels' addresses."""
 
     stop: int  # the end of the planning window
-    tail: int  # the kernel for what lies past it, or 0
+    tail: int  # each kernel is its address, or 0 if the task has none, and that of its data
+    tail_data: int
     nx: int
     nu: int
     nw: int
@@ -53,10 +54,12 @@ class Simulator(NamedTuple):
     steps: int  # the end of the episode
     dynamics: int
     dynamics_data: int
-    reward: int  # the remaining kernels are 0 where the task has none
+    reward: int
+    reward_data: int
     done: int
+    done_data: int
     final_reward: int
-    task_data: int
+    final_data: int
 
 
 # Numba takes a microsecond to recognise a named tuple, so calls from Python pass `sim[:]`.
@@ -114,13 +117,13 @@ def call(function: int, data: int, block: Array, n: int, first: int = 0) -> None
 def score(sim: Simulator, block: Array, n: int, first: int = 0) -> None:
     """Fill the REWARD and DONE rows. Final rewards and tails join the step that earns them."""
     if sim.reward:
-        call(sim.reward, sim.task_data, block, n, first)
+        call(sim.reward, sim.reward_data, block, n, first)
     if sim.done:
-        call(sim.done, sim.task_data, block, n, first)
+        call(sim.done, sim.done_data, block, n, first)
     if sim.final_reward:
-        _add_value(sim.final_reward, sim.task_data, block, first, n, sim.steps, True)
+        _add_value(sim.final_reward, sim.final_data, block, first, n, sim.steps, True)
     if sim.tail:
-        _add_value(sim.tail, sim.task_data, block, first, n, sim.stop, False)
+        _add_value(sim.tail, sim.tail_data, block, first, n, sim.stop, False)
 
 
 @inline

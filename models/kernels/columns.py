@@ -1,6 +1,6 @@
 """Compiled reads and writes of one column of a block, by rows that are known when compiling."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -13,7 +13,15 @@ from models.kernels.vectors import floats, pack, vector_type
 _INLINE = {"forceinline": True}
 
 
-def _access(builder: Any, values: Any, row: int, stored: Any = None) -> Any:
+class Span(NamedTuple):
+    """Rows of a block; a size of None marks one row that holds an `int`."""
+
+    first: int
+    size: int | None
+    choices: int = 0  # of that `int`, if it is a discrete action
+
+
+def access(builder: Any, values: Any, row: int, stored: Any = None) -> Any:
     """Load or store one cell. The tag tells LLVM that rows never overlap, so it can vectorise."""
     memory, width, column = values[:3]
     cell = builder.gep(memory, [builder.add(builder.mul(width, ir.IntType(64)(row)), column)])
@@ -24,8 +32,9 @@ def _access(builder: Any, values: Any, row: int, stored: Any = None) -> Any:
     return instruction
 
 
-def reader(first: int, size: int | None, vectorised: bool) -> Any:
-    """Reads `size` rows as a vector or an array, or one row as an `int` if `size` is None."""
+def reader(span: Span, vectorised: bool) -> Any:
+    """Reads rows as a vector or an array, or one row as an `int`."""
+    first, size, _ = span
 
     @intrinsic
     def read(typing: Any, memory: Any, width: Any, column: Any) -> Any:
@@ -33,9 +42,9 @@ def reader(first: int, size: int | None, vectorised: bool) -> Any:
 
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             if size is None:
-                return builder.fptosi(_access(builder, values, first), ir.IntType(64))
+                return builder.fptosi(access(builder, values, first), ir.IntType(64))
             return pack(
-                context, builder, [_access(builder, values, first + i) for i in range(size)], kind
+                context, builder, [access(builder, values, first + i) for i in range(size)], kind
             )
 
         return kind(memory, width, column), emit
@@ -49,8 +58,9 @@ def reader(first: int, size: int | None, vectorised: bool) -> Any:
     return read if vectorised or size is None else register_jitable(**_INLINE)(read_array)
 
 
-def writer(first: int, size: int) -> Any:
-    """Writes a number, tuple, vector, list or array to `size` rows."""
+def writer(span: Span) -> Any:
+    """Writes a number, tuple, vector, list or array to these rows."""
+    first, size = span.first, span.size or 1
 
     @intrinsic
     def write_numbers(typing: Any, memory: Any, width: Any, column: Any, value: Any) -> Any:
@@ -60,7 +70,7 @@ def writer(first: int, size: int) -> Any:
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             numbers = floats(context, builder, values[3], value)
             for i, number in enumerate(numbers if isinstance(numbers, list) else [numbers]):
-                _access(builder, values, first + i, number)
+                access(builder, values, first + i, number)
             return context.get_dummy_value()
 
         return types.none(memory, width, column, value), emit

@@ -5,7 +5,7 @@ import math
 import numbers
 from collections.abc import Callable, Iterator
 from functools import cache
-from types import CellType, FunctionType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from numba.np.arrayobj import populate_array
 
 from models.kernels import elementary
 from models.kernels.jit import ARITHMETIC
+from models.kernels.rewrite import blank_copy, fill_in, is_own
 from models.kernels.vectors import pack, vector_type
 from tasks import maths
 from tasks.fingerprint import fingerprint, is_users, names_in
@@ -108,16 +109,11 @@ class Translator:
     def function(self, original: Any) -> Any:
         """A copy that Numba can call, whose helpers are such copies too."""
         if original not in self._copies:
-            # Numba's cache imports the module named here, and a worker has no user's module.
-            scope = original.__globals__ | {"__name__": __name__}
-            cells = tuple(CellType() for _ in original.__closure__ or ())
-            copy = FunctionType(original.__code__, scope, None, original.__defaults__, cells)
+            copy = blank_copy(original)
             copy.__qualname__ += f"_{fingerprint(original)}"  # cached namesakes must not collide
-            self._copies[original] = register_jitable(**_OPTIONS)(copy)
-            for name in scope.keys() & names_in(original.__code__):
-                scope[name] = self._global(scope[name], original)
-            for cell, old in zip(cells, original.__closure__ or (), strict=True):
-                cell.cell_contents = self._global(old.cell_contents, original)
+            self._copies[original] = copy
+            fill_in(copy, original, lambda value: self._global(value, original))
+            register_jitable(**_OPTIONS)(copy)
         return self._copies[original]
 
     def _global(self, value: Any, user: FunctionType) -> Any:
@@ -135,11 +131,8 @@ class Translator:
             return copy
         if value is maths.vector:
             return value if self.vectorised else self.function(value)
-        if isinstance(value, FunctionType):
-            package, beside = (str(f.__module__).partition(".")[0] for f in (value, user))
-            own = is_users(package) or package in ("tasks", "compare", beside)
-            return self.function(value) if own else value
-        return value
+        own = isinstance(value, FunctionType) and is_own(value, user)
+        return self.function(value) if own else value
 
     def loader(self) -> Callable[..., Any]:
         """A compiled function from the address of the slots to `self`."""

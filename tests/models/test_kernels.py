@@ -6,6 +6,7 @@ import numba
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import ndtr, ndtri
 
 from compare import run_episode
 from compare.contracts import run_checks
@@ -86,8 +87,10 @@ class WithVectors(Boat):
 STYLES = [Boat(), WithArrays(), WithHelpers(), WithSlices(), WithVectors(), Linear(nx=70, steps=5)]
 
 
+@pytest.mark.parametrize("styles", [build.STYLES, build.STYLES[1:]], ids=["traced", "by Numba"])
 @pytest.mark.parametrize("task", STYLES, ids=lambda task: task.name())
-def test_ordinary_python_compiles_and_agrees(task):
+def test_ordinary_python_compiles_and_agrees(task, styles, monkeypatch):
+    monkeypatch.setattr(build, "STYLES", styles)
     assert {(holds, remark) for _, holds, remark in run_checks(task)} == {(True, "")}
 
 
@@ -100,7 +103,7 @@ def test_a_users_task_runs_compiled_with_every_planner():
 def test_a_task_that_numba_cannot_compile_runs_and_says_why_once():
     class Wordy(Boat):
         def dynamics(self, x, u, w, t):
-            return Boat.dynamics(self, x, {"u": u, "t": t}["u"], w, t)
+            return Boat.dynamics(self, x, ndtri(ndtr(u)), w, t)
 
     planners = CEM(), ILQR(), UCT()
     with pytest.warns(build.SlowTaskWarning, match="Wordy.dynamics runs as plain Python") as caught:

@@ -1,0 +1,185 @@
+"""NumPy as people write it is traced, and gives Python's numbers on every branch."""
+
+import math
+from collections import namedtuple
+from dataclasses import dataclass
+from enum import Enum
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from models import Known
+from models.kernels import build, loops
+from models.kernels.symbols import Untraceable
+from models.kernels.trace import trace
+from tasks import Box, Discrete, Pendulum, Task
+
+MATRIX = np.array([[0.0, 2.0, 1.0], [1.0, 0.5, 0.0], [3.0, 0.0, 1.0]])
+Point = namedtuple("Point", "east north")
+WALLS = {"near": [Point(0.3, 0.1), Point(-1.0, 0.4)]}
+
+
+@dataclass
+class Spring:
+    stiffness: float = 2.0
+
+    def pull(self, length):
+        return -self.stiffness * math.atan2(length, 1.0)
+
+
+SPRING, SIZES, Side = Spring(), [1, 2], Enum("Side", "UP DOWN")
+
+
+def task_of(function, space=None):
+    class Written(Task):
+        gain: float = 1.5
+        actions = space or Box(-1, 1, size=2)
+        spring, side = Spring(), Side.UP
+
+        def start(self, rng):
+            return rng.normal(size=3)
+
+        def dynamics(self, x, u, w, t):
+            return function(self, x, u, t)
+
+        def reward(self, x, u, x_next, t):
+            return 0.0
+
+    return Written()
+
+
+def in_place(self, x, u, t):
+    y = np.zeros(3, dtype=float)
+    y[:2] += u
+    alias = y
+    alias *= self.gain
+    x[0] = 7
+    x[1:][0] -= t
+    return y + x
+
+
+def branches(self, x, u, t):
+    for wall in WALLS["near"]:
+        if math.hypot(x[0] - wall.east, x[1] - wall.north) < 0.7 and not u[0] > 0:
+            return -x
+    return x if t % 2 else [max(x[0], u[0], 0.1), min(x), float(x[2] > 0)]
+
+
+def swallows_errors(self, x, u, t):
+    try:
+        return x * (2 if x[0] > 0 else 3)
+    except Exception:
+        return x
+
+
+TRACED = {
+    "stacking": lambda s, x, u, t: np.concatenate([np.roll(x, 1)[:2] + u, np.diff(x)[-1:]]),
+    "lists": lambda s, x, u, t: np.array([x[1], np.sin(x[0]), 1], dtype=np.float64) + np.r_[u, 0],
+    "sums": lambda s, x, u, t: [np.mean(x**2), float(np.sum(np.outer(x, u))), x.prod() + sum(u)],
+    "extremes": lambda s, x, u, t: [np.max(np.abs(x)), x.min(), np.linalg.norm(x[:2] - u)],
+    "clipping": lambda s, x, u, t: np.clip(x, -0.5, s.gain) + x.clip(0, 1) + np.clip(u[0], 0, 0.2),
+    "masks": lambda s, x, u, t: np.where((x > 0) & ~(x > 1), x, u[0]) + (x < 0).astype(float),
+    "counts": lambda s, x, u, t: x * np.sum(x > 0) + np.any(u > 0.5) - np.all(x < 1),
+    "products": lambda s, x, u, t: MATRIX @ x + np.dot(x, MATRIX) + np.cross(x, MATRIX[0]),
+    "solving": lambda s, x, u, t: np.linalg.solve(MATRIX + np.diag(x**2) * (x[0] > 0), x),
+    "inverses": lambda s, x, u, t: (
+        np.linalg.inv(MATRIX) @ np.linalg.inv(np.eye(3) * (2 + u[0])) @ x
+    ),
+    "functions": lambda s, x, u, t: np.tanh(x) + np.sign(x) * np.abs(x) ** 1.5 + x % 0.7 - x // 0.4,
+    "objects": lambda s, x, u, t: x + s.spring.pull(x[0]) * math.pi,
+    "comparing": lambda s, x, u, t: (
+        x * (s.spring == SPRING) * (SIZES == [1, 2]) * (s.side is Side.UP)
+    ),
+    "in place": in_place,
+    "branches": branches,
+}
+
+
+def assert_like_python(task):
+    rng = np.random.default_rng(0)
+    x, u, t = rng.normal(size=(200, task.size)), task.actions.sample(rng, 200), np.arange(200) % 9
+    dynamics, action = Known().bind(task), task.actions.as_argument
+    found = dynamics.step(x, u, t)
+    rows = list(zip(x, u, t.tolist(), strict=True))
+    python = [task.dynamics(x.copy(), action(u), np.empty(0), t) for x, u, t in rows]
+    assert_allclose(found.x_next, python, rtol=1e-9, atol=1e-12)
+    rewards = [task.reward(x, action(u), x, t) for x, u, t in rows]
+    assert_allclose(found.reward, rewards, rtol=1e-9, atol=1e-12)
+    return dynamics
+
+
+def traced(task, name="dynamics"):
+    return trace(task, name, *build.spans(task, name))
+
+
+@pytest.mark.parametrize("name", TRACED)
+def test_traced_numpy_equals_python(name):
+    task = task_of(TRACED[name])
+    program, _ = traced(task)
+    assert assert_like_python(task).kernel.function == loops.traced(program).address
+
+
+def test_a_discrete_action_may_be_an_index():
+    task = task_of(lambda s, x, u, t: x + MATRIX[u] * (-1.0, 0.0, 4.0)[u] + u, Discrete(3))
+    assert len(traced(task)[0].results) == 3
+    assert_like_python(task)
+
+
+def test_a_subclass_may_call_its_parent():
+    class Gentle(Pendulum):
+        def reward(self, x, u, x_next, t):
+            return super().reward(x, u, x_next, t) - abs(u[0])
+
+    assert not assert_like_python(Gentle()).slow_because
+
+
+def test_a_new_value_changes_the_constants_alone():
+    task = task_of(in_place)
+    (program, constants), (same, others) = traced(task), traced(task.replace(gain=2.5))
+    assert program == same
+    assert 1.5 in constants and 2.5 in others
+
+
+LOG, COUNTS, CALLS = [], np.zeros(1), 0
+
+
+def counts_in_a_global(self, x, u, t):
+    global CALLS
+    CALLS += 1
+    return x
+
+
+def counts_in_an_array(self, x, u, t):
+    COUNTS[0] += 1
+    return x
+
+
+def repeats(self, x, u, t):
+    while abs(x[0]) > 0.1:
+        x = x / 2
+    return x
+
+
+NOT_TRACED = {
+    "log": lambda s, x, u, t: LOG.append(x) or x,
+    "global": counts_in_a_global,
+    "array": counts_in_an_array,
+    "attribute": lambda s, x, u, t: setattr(s.spring, "seen", x) or x,
+    "rare dice": lambda s, x, u, t: x + (np.random.normal() if x[0] > 50 else 0),
+    "print": lambda s, x, u, t: print(x) or x,
+    "loop": repeats,
+    "try": swallows_errors,
+    "look-up": lambda s, x, u, t: x + MATRIX[t % 3],
+    "truths added": lambda s, x, u, t: x * ((x[0] > 0) + (x[1] > 0)),
+    "whole numbers": lambda s, x, u, t: np.array(x, dtype=int),
+}
+
+
+@pytest.mark.parametrize("name", NOT_TRACED)
+def test_what_tracing_would_get_wrong_is_refused_and_leaves_no_mark(name):
+    task, before = task_of(NOT_TRACED[name]), (len(LOG), COUNTS[0], CALLS)
+    with pytest.raises((Untraceable, AttributeError, TypeError, ValueError, IndexError)):
+        traced(task)
+    assert (len(LOG), COUNTS[0], CALLS) == before
+    assert not hasattr(task.spring, "seen")
