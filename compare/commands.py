@@ -117,13 +117,15 @@ def run_command(options: Namespace) -> int:
 
 
 def tune_command(options: Namespace) -> int:
-    from compare.tuning import tune, tuning_table
+    from compare.tuning import ranking_table, tune, tuning_table
 
     searches = tune(
         options.task or "pendulum", options.planner, options.budget, options.trials, options.seeds,
         first_seed=options.first_seed, jobs=options.jobs, scheduler=options.scheduler,
         models=options.model or "known", horizons=options.horizon, **_conditions(options),
     )  # fmt: skip
+    if options.top > 0:
+        ranking_table(searches, options.top).show()
     tuning_table(searches).show()
     print(" \\\n".join(f"  --planner {shlex.quote(search.pasteable)}" for search in searches))
     return 0

@@ -145,6 +145,7 @@ def parser() -> Parser:
         6, 800_000_000, task="pendulum", planner=usual, model="known", budget="1000 10000"
     )
     command.number("--trials", 24, "settings to try for each planner")
+    command.number("--top", 0, "of the best trials to list for each planner")
 
     command = add("report", "tables and figures again, from stored results")
     command.add_argument(

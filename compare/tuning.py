@@ -61,18 +61,22 @@ class Tuned:
         return self.start.changed() if self.typed == self.start.label else split(self.typed)[1]
 
     @property
+    def ranking(self) -> list[str]:
+        """The labels of the trials, best first."""
+        return sorted(self.losses, key=self.losses.__getitem__)
+
+    @property
     def best(self) -> Planner:
-        return self.tried[min(self.losses, key=self.losses.__getitem__)]
+        return self.tried[self.ranking[0]]
 
     @property
     def pasteable(self) -> str:
-        name, given = self.typed.partition("(")[0], self.given
-        changed = {
-            k: v
-            for k, v in self.best.settings().items()
-            if k in choices(self.start) and v != getattr(self.start, k)
-        }
-        settings = ", ".join(f"{key}={value!r}" for key, value in (given | changed).items())
+        return self.as_typed(self.best)
+
+    def as_typed(self, trial: Planner) -> str:
+        name, varied = self.typed.partition("(")[0], choices(self.start)
+        changed = {k: v for k in varied if (v := getattr(trial, k)) != getattr(self.start, k)}
+        settings = ", ".join(f"{key}={value!r}" for key, value in (self.given | changed).items())
         return f"{name}({settings})".replace("'", '"').removesuffix("()")
 
     def propose(self, count: int, explore: bool) -> list[Planner]:
@@ -167,4 +171,13 @@ def tuning_table(searches: list[Tuned]) -> Table:
         "Loss: the mean of log2(1 + shortfall from the planner's best trial, in % of its lead over "
         "random). Fewer trials mean that every setting was tried. Confirm on other seeds:"
     )
+    return table
+
+
+def ranking_table(searches: list[Tuned], top: int) -> Table:
+    table = Table("The best trials", ["planner", "rank", "loss"])
+    for search in searches:
+        for rank, label in enumerate(search.ranking[:top], 1):
+            typed = search.as_typed(search.tried[label])
+            table.rows.append([typed, str(rank), f"{search.losses[label]:.2f}"])
     return table

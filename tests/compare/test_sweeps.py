@@ -8,6 +8,7 @@ import pytest
 from compare import learn, pets, run_episode, sweep, tune
 from compare.render import Table
 from compare.style import COLOURS
+from compare.tuning import ranking_table
 from models import Known, Ridge
 from planners import CEM, ILQR, PLANNERS, Planner
 from tasks import Balance, Box, InputError, Pendulum, PointMass, Task
@@ -223,3 +224,6 @@ def test_tuning_gives_everyone_the_same_trials_and_leaves_given_settings_alone()
     assert own.best.push == pytest.approx(0.4)
     assert {planner.iterations for planner in cem.tried.values()} == {2}
     assert quick([Pendulum(steps=2)], [cem.pasteable], [100], seeds=1).failed == 0
+    rows = ranking_table([cem], top=3).rows
+    assert rows[0][0] == cem.pasteable
+    assert [row[2] for row in rows] == [f"{loss:.2f}" for loss in sorted(cem.losses.values())[:3]]
