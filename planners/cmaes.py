@@ -30,10 +30,10 @@ class CMAES(Sampler):
     """CEM with momentum: evolution paths shape the covariance and set the step size."""
 
     iterations: Count | None = None  # generations; by default they grow with the budget
-    parents: Fraction = 0.25  # the share of samples with any weight; the tutorial has 0.5
+    parents: Fraction = 0.5  # the share of samples with any weight
     sigma: Positive = 0.5  # the first step size, in half-ranges of the action
-    warm_sigma: Positive = 0.1  # the least that it is about a previous plan
-    renewal: NonNegative = 0.75  # the least that c1 + cmu add up to over a decision's generations
+    warm_sigma: Positive = 0.05  # the least that it is about a previous plan
+    renewal: NonNegative = 1.5  # the least that c1 + cmu add up to over a decision's generations
 
     tuning = Sampler.tuning | {
         "parents": (0.1, 0.25, 0.5),

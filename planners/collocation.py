@@ -24,9 +24,9 @@ from tasks.settings import Array, Count, Whole
 class Collocation(Derivative):
     """Optimise states and actions together, from a state path that need not be feasible."""
 
-    guess: Any = "line"  # "line" to the equilibrium, "rollout", or the states at even times
+    guess: Any = "rollout"  # of rest; or "line" to the equilibrium, or the states at even times
     most_iterations: Count = 50  # unless `iterations` is given
-    restarts: Whole = 0  # from random actions, while budget is left
+    restarts: Whole = 2  # from random actions, while budget is left
 
     tuning = {"guess": ("line", "rollout"), "most_iterations": (5, 10, 50), "restarts": (0, 1, 2)}
 

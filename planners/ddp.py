@@ -15,6 +15,8 @@ from tasks.settings import Array
 class DDP(ILQR):
     """iLQR with second derivatives of the dynamics."""
 
+    restarts = 4
+
     def derivatives(self, problem: Problem, path: Trajectory) -> tuple[Expansion, Array]:
         x, u, x_next = path.states[:-1], path.actions, path.states[1:]
         F, g, H = problem.expand(x, u, x_next)

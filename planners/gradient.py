@@ -37,7 +37,7 @@ def adjoint(expansion: Expansion) -> Array:
 class Gradient(Local):
     """Gradient descent on the actions, with a backtracking line search."""
 
-    first_step: Positive = 0.25  # the largest change to an action, in half-ranges
+    first_step: Positive = 0.5  # the largest change to an action, in half-ranges
     most_iterations: Count = 30  # from each start, unless `iterations` is given
 
     tuning = Local.tuning | {"first_step": (0.03, 0.1, 0.25, 0.5, 1.0, 2.0)}

@@ -38,10 +38,10 @@ class Champion(Polished):
 class Hybrid(Planner):
     """Sample to find the basin, and finish by iLQR on Jacobians that are reused."""
 
-    refresh: Fraction = 0.5  # the share of the Jacobians that an iteration buys again
-    tolerance: NonNegative = 1e-4  # the share of the return that an iLQR step must promise
-    least_sampling: Fraction = 0.3  # the share of the budget that iLQR may never take
-    inertia: Fraction = 0.95  # of the split between the two
+    refresh: Fraction = 0.3  # the share of the Jacobians that an iteration buys again
+    tolerance: NonNegative = 1e-3  # the share of the return that an iLQR step must promise
+    least_sampling: Fraction = 0.05  # the share of the budget that iLQR may never take
+    inertia: Fraction = 0.8  # of the split between the two
 
     tuning = {
         "refresh": (0.15, 0.3, 0.5, 1.0),

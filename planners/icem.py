@@ -30,10 +30,10 @@ class ICEM(Sampler):
     """CEM with coloured noise, kept and shifted elites, and a shrinking population."""
 
     iterations: Count = 12
-    elites: Count = 10
+    elites: Count = 5
     kept: Fraction = 0.3  # the share of elites carried to the next iteration and decision
     shrink: Annotated[float, Between(1, 10, "from 1 to 10")] = 1.25
-    beta: NonNegative = 2.0  # the noise's power falls as 1 / frequency ** beta
+    beta: NonNegative = 3.0  # the noise's power falls as 1 / frequency ** beta
     sigma: Positive = 0.8  # the first deviation, in half-ranges of the action
     inertia: Fraction = 0.1
 

@@ -56,7 +56,7 @@ class Derivative(Planner):
 class Local(Derivative):
     """A planner that improves one path at a time."""
 
-    restarts: Whole = 2  # from random actions, while budget is left
+    restarts: Whole = 1  # from random actions, while budget is left
 
     tuning = {"restarts": (0, 1, 2, 4)}
 
