@@ -80,22 +80,24 @@ class Probe(NamedTuple):
 
 @allocating
 def cost_derivatives(
-    plain: Plain, coordinates: Plain, path: Plain, F: Array, g: Array, H: Array
+    plain: Plain, coordinates: Plain, path: Plain, F: Array, g: Array, H: Array, whole: bool
 ) -> None:
     """Fill g [n, T] and H [n, n, T] for the cost, which is minus the reward.
 
-    The path is (x, u, x_next, t).
+    The path is (x, u, x_next, t). Unless H is wanted `whole`, it lacks the terms between two
+    states, which g can do without.
     """
     sim, (n, T) = Simulator(*plain), g.shape
     if F.shape != (sim.nx, n, T):
         raise InputError("give the Jacobians as (nx, nx + nu, N)")
     room = np.empty((5, n + 1, T))
     block, c = loaded(sim, *path), Coordinates(*coordinates)
-    _cost_derivatives(Probe(sim, c, block, F, room[0], room[1], room[2], room[3]), room[4], g, H)
+    probe = Probe(sim, c, block, F, room[0], room[1], room[2], room[3])
+    _cost_derivatives(probe, room[4], g, H, whole)
 
 
 @called
-def _cost_derivatives(p: Probe, shift: Array, g: Array, H: Array) -> None:
+def _cost_derivatives(p: Probe, shift: Array, g: Array, H: Array, whole: bool) -> None:
     (n, T), h, ahead = g.shape, p.h, p.ahead
     reward, here = p.block[REWARD], ahead[n]
     _step_back(p, shift)
@@ -109,8 +111,9 @@ def _cost_derivatives(p: Probe, shift: Array, g: Array, H: Array) -> None:
             inverse = 1 / h[j, t] if h[j, t] else 0.0
             g[j, t] = (reward[t] - ahead[j, t]) * inverse / 2
             H[j, j, t] = (2 * here[t] - ahead[j, t] - reward[t]) * inverse**2
-    first = _first_coupled(p, shift[n])
+    coupled = _first_coupled(p, shift[n])
     for j in range(n):
+        first = coupled if whole or j >= p.sim.nx else T
         for k in range(j):
             H[j, k, :first] = 0.0
             if first < T:

@@ -174,10 +174,11 @@ class Dynamics:
         return F
 
     def expand(
-        self, sim: Simulator, x: Array, u: Array, x_next: Array, t: Array, F: Array | None = None
+        self, sim: Simulator, path: tuple[Array, ...], F: Array | None = None, whole: bool = True
     ) -> Expansion:
-        """The local linear-quadratic problem about these transitions; F saves linearising."""
+        """The linear-quadratic problem about transitions (x, u, x_next, t); F saves linearising."""
+        x, u, _, t = path
         F, n = self.linearise(x, u, t) if F is None else F, sim.nx + sim.nu
         g, H = np.empty((n, len(x))), np.empty((n, n, len(x)))
-        derivatives.cost_derivatives(sim[:], self._coordinates, tidy(x, u, x_next, t), F, g, H)
+        derivatives.cost_derivatives(sim[:], self._coordinates, tidy(*path), F, g, H, whole)
         return Expansion(F, g, H)

@@ -6,7 +6,6 @@ them. This planner is here to show that; iLQR's backward pass is the cure.
 
 import numpy as np
 
-from models.dynamics import Expansion
 from models.kernels.jit import compiled
 from models.rollouts import Trajectory
 from planners.local import Local
@@ -24,14 +23,14 @@ def _pull_back(F: Array, slopes: Array) -> None:
                 slopes[j, t] += F[i, j, t] * slopes[i, t + 1]
 
 
-def adjoint(expansion: Expansion) -> Array:
+def adjoint(F: Array, g: Array) -> Array:
     """The gradient of the total cost with respect to each action, [T, nu].
 
     Going backward, the slope in (x, u) is g + F' costate, and its x part is the next costate.
     """
-    slopes = expansion.g.copy()
-    _pull_back(expansion.F, slopes)
-    return slopes[len(expansion.F) :].T
+    slopes = g.copy()
+    _pull_back(F, slopes)
+    return slopes[len(F) :].T
 
 
 class Gradient(Local):
@@ -45,7 +44,7 @@ class Gradient(Local):
     def optimise(self, problem: Problem, path: Trajectory) -> Feedback:
         rate = 0.0
         for _ in self.while_affordable(problem, path, self.most_iterations):
-            slope = adjoint(problem.expand(path.states[:-1], path.actions, path.states[1:]))
+            slope = adjoint(*problem.slopes(path.states[:-1], path.actions, path.states[1:]))
             if not 0 < (steepest := np.abs(slope * problem.actions.scale).max()) < np.inf:
                 break
             rate = 2 * rate or self.first_step / steepest

@@ -186,7 +186,14 @@ class Problem:
         """
         if F is None:
             self.charge(jacobians=len(u) * self._model.mean_cost)
-        return self._model.expand(self._sim, x, u, x_next, self._times(u) if t is None else t, F)
+        return self._model.expand(self._sim, (x, u, x_next, self._times(u) if t is None else t), F)
+
+    def slopes(
+        self, x: Array, u: Array, x_next: Array, F: Array | None = None
+    ) -> tuple[Array, Array]:
+        """The F and g of `expand`, at the same price but in less time."""
+        F = self.linearise(x, u, self._times(u)) if F is None else F
+        return self._model.expand(self._sim, (x, u, x_next, self._times(u)), F, whole=False)[:2]
 
     def hessians(self, x: Array, u: Array) -> Array:
         """The second derivatives [T, nx, n, n] of the next state, at successive steps."""
@@ -196,7 +203,7 @@ class Problem:
     def cost_slope(self, x: Array, u: Array, x_next: Array) -> Array:
         """[nx, T]: how each step's cost changes with its next state alone. It is free."""
         follows = np.eye(self.nx, self.nx + self.nu)[..., None].repeat(len(u), axis=2)
-        both, alone = (self.expand(x, u, x_next, F=F).g for F in (follows, 0 * follows))
+        both, alone = (self.slopes(x, u, x_next, F)[1] for F in (follows, 0 * follows))
         return np.asarray(both - alone)[: self.nx]
 
     def _times(self, steps: Array) -> Array:

@@ -68,7 +68,7 @@ def test_the_adjoint_is_the_gradient_of_the_return():
         actions[:, 0], lambda u: -problem.simulate(x, u[:, None]).total
     )
     assert_allclose(
-        adjoint(problem.expand(states[:-1], actions, states[1:]))[:, 0], expected, atol=1e-6
+        adjoint(*problem.slopes(states[:-1], actions, states[1:]))[:, 0], expected, atol=1e-6
     )
 
 
