@@ -1,5 +1,7 @@
 """Exact dynamic programming, for a task with finitely many states and at most one noise draw."""
 
+from itertools import chain
+
 import numpy as np
 from scipy.special import ndtri
 
@@ -25,26 +27,27 @@ class Solver:
         return np.array([float(self.best[t, tuple(x)][1])])
 
     def value(self, start: int, x: Array) -> float:
-        layers = [{tuple(x)} if (start, tuple(x)) not in self.best else set()]
-        while layers[-1] and (t := start + len(layers)) < self.task.steps:
-            steps = (
-                each
-                for state in layers[-1]
-                for action in self.outcomes(t - 1, state)
-                for each in action
-            )
-            layers.append({to for _, to, _, done in steps if not done and (t, to) not in self.best})
-        for t, layer in reversed(list(enumerate(layers, start))):
+        for t, layer in reversed(list(enumerate(self.unsolved(start, tuple(x)), start))):
             for state in layer:
-                q = [
-                    sum(
-                        p * (r + (0.0 if done else self.best.get((t + 1, to), (0.0,))[0]))
-                        for p, to, r, done in action
-                    )
-                    for action in self.outcomes(t, state)
-                ]
+                q = [self.expected(t, outcomes) for outcomes in self.outcomes(t, state)]
                 self.best[t, state] = max(q), int(np.argmax(q))
         return self.best[start, tuple(x)][0]
+
+    def expected(self, t: int, outcomes: list[Outcome]) -> float:
+        """Bellman's rule for one action at step t."""
+        last = t + 1 == self.task.steps
+        return sum(
+            p * (reward + (0.0 if done or last else self.best[t + 1, to][0]))
+            for p, to, reward, done in outcomes
+        )
+
+    def unsolved(self, start: int, state: State) -> list[set[State]]:
+        """For each step from the start on, the states that can be reached and have no value yet."""
+        layers = [set() if (start, state) in self.best else {state}]
+        while layers[-1] and (t := start + len(layers)) < self.task.steps:
+            steps = chain(*(action for at in layers[-1] for action in self.outcomes(t - 1, at)))
+            layers.append({to for _, to, _, done in steps if not done and (t, to) not in self.best})
+        return layers
 
     def outcomes(self, t: int, state: State) -> list[list[Outcome]]:
         if not (self.task.time_varying or t == self.task.steps - 1):
