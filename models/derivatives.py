@@ -91,9 +91,10 @@ def cost_derivatives(
     if F.shape != (sim.nx, n, T):
         raise InputError("give the Jacobians as (nx, nx + nu, N)")
     room = np.empty((5, n + 1, T))
+    centre, centre_next, h, ahead, shift = room[0], room[1], room[2], room[3], room[4]
     block, c = loaded(sim, *path), Coordinates(*coordinates)
-    probe = Probe(sim, c, block, F, room[0], room[1], room[2], room[3])
-    _cost_derivatives(probe, room[4], g, H, whole)
+    probe = Probe(sim, c, block, F, centre, centre_next, h, ahead)
+    _cost_derivatives(probe, shift, g, H, whole)
 
 
 @called
@@ -111,7 +112,7 @@ def _cost_derivatives(p: Probe, shift: Array, g: Array, H: Array, whole: bool) -
             inverse = 1 / h[j, t] if h[j, t] else 0.0
             g[j, t] = (reward[t] - ahead[j, t]) * inverse / 2
             H[j, j, t] = (2 * here[t] - ahead[j, t] - reward[t]) * inverse**2
-    coupled = _first_coupled(p, shift[n])
+    coupled = _first_coupled(p, shift[n])  # its last row is spare
     for j in range(n):
         first = coupled if whole or j >= p.sim.nx else T
         for k in range(j):
@@ -135,7 +136,7 @@ def _step_back(p: Probe, shift: Array) -> None:
     sim, block, (nx, n, T) = p.sim, p.block, p.F.shape
     for j in range(n):
         z, h, least, most = block[X + j], p.h[j], p.c.low[j], p.c.high[j]
-        step = CURVATURE_STEP * (0.75 + sqrt(7.3 * j + 1.9) % 0.5)  # see `_first_coupled`
+        step = CURVATURE_STEP * (0.75 + sqrt(7.3 * j + 1.9) % 0.5)  # no two are alike
         for t in range(T):
             h[t] = min(step * max(1.0, abs(z[t])), (most - least) / 2)
             p.centre[j, t] = min(max(z[t], least + h[t]), most - h[t])

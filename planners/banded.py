@@ -17,7 +17,7 @@ STIFFNESS = 1e9  # of the spring that holds an action at a limit, against its ow
 def newton_step(
     expansion: Expansion, defects: Array, limits: tuple[Array, Array], mu: float
 ) -> tuple[Array, Array, Array]:
-    """Changes of state [T + 1, nx] and action [T, nu], and the constraints' multipliers [T, nx]."""
+    """Changes of state [T + 1, nx] and action [T, nu], and the multipliers [T - 1, nx]."""
     F, g, H = (np.where(np.isfinite(part), part, 0.0) for part in expansion)
     (nx, n, T), (low, high) = F.shape, limits
     size, reach = nx + n, nx + n - 1
@@ -57,7 +57,7 @@ def _convex(H: Array) -> Array:
 def _assemble(
     F: Array, g: Array, H: Array, mu: float, defects: Array, band: Array, right: Array
 ) -> None:
-    """The optimality conditions, as LAPACK stores a banded matrix."""
+    """The optimality conditions [H C'; C 0], with the constraints C between the steps."""
     nx, n, T = F.shape
     columns = band.reshape(T * (nx + n), -1)
     for t in range(T):
@@ -67,14 +67,15 @@ def _assemble(
             for j in range(i + 1):
                 _put(columns, z + i, z + j, H[t, i, j] + (mu if i == j else 0.0))
         for i in range(nx):
-            _put(columns, multiplier + i, z + i, 1.0)
+            _put(columns, multiplier + i, z + i, 1.0)  # dx[t]
             if t:
                 right[t, i] = defects[t - 1, i]
                 for j in range(n):
-                    _put(columns, multiplier + i, multiplier - n + j, -F[i, j, t - 1])
+                    _put(columns, multiplier + i, multiplier - n + j, -F[i, j, t - 1])  # z[t - 1]
 
 
 @inline
 def _put(columns: Array, i: int, j: int, value: float) -> None:
+    """LAPACK keeps 3 reach + 1 numbers of each column: room to pivot in, and then its band."""
     diagonal = 2 * (columns.shape[1] // 3)
     columns[j, diagonal + i - j] = columns[i, diagonal + j - i] = value

@@ -36,8 +36,7 @@ class Collocation(Derivative):
         previous = previous if self.warm_start else None
         best = self.solve(problem, first_iterate(problem, x, previous, self.guess))
         for path in self.random_starts(problem, x, rng, self.restarts):
-            if (other := self.solve(problem, Iterate.of(path))).beats(best):
-                best = other
+            best = max(best, self.solve(problem, Iterate.of(path)), key=lambda found: found.rank)
         if isnan(best.cost):
             raise PlanningError(ALL_NAN)
         return Transcribed(problem, best)
@@ -61,14 +60,15 @@ class Collocation(Derivative):
             if not promised > self.tolerance * abs(now.cost):
                 break
 
-            # Search along it, and damp the next step if this one had to be short.
+            # Search along it, and damp the next step by how far the search had to go down.
             for alpha in step_lengths(problem):
                 actions = space.clip(now.actions + alpha * du)
                 trial = Iterate.evaluated(problem, now.states + alpha * dx, actions)
                 if merit - trial.merit(penalty) > 1e-4 * alpha * promised:
                     now = trial
                     break
-            if (mu := mu / 10 if alpha == 1 else max(mu / alpha, 1e-4)) > 1e8:
+            mu = mu / 10 if alpha == 1 else max(mu / alpha, 1e-4)
+            if mu > 1e8:
                 break
         return now
 

@@ -12,7 +12,7 @@ class Elites(NamedTuple):
     sequences: Array  # [count, H, nu]
     returns: Array  # [count]
 
-    def best(self, n: int) -> "Elites":
+    def first(self, n: int) -> "Elites":
         return Elites(self.sequences[:n], self.returns[:n])
 
     def joined(self, sequences: Array, returns: Array) -> "Elites":

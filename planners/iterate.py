@@ -1,5 +1,6 @@
 """What collocation works on: a path that need not obey the dynamics, and first guesses at one."""
 
+from math import isfinite
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -35,8 +36,10 @@ class Iterate(NamedTuple):
     def feasible(self) -> bool:
         return bool(np.abs(self.defects).max(initial=0) < 1e-3)
 
-    def beats(self, other: Self) -> bool:
-        return self.feasible and (self.cost < other.cost or not other.feasible)
+    @property
+    def rank(self) -> tuple[bool, bool, float]:
+        """Higher is better."""
+        return isfinite(self.cost), self.feasible, -self.cost if self.feasible else 0.0
 
     def merit(self, penalty: Array) -> float:
         """The cost, plus a penalty [nx] on each unit of defect."""

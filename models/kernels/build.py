@@ -33,6 +33,7 @@ from tasks.fingerprint import fingerprint
 from tasks.settings import Array
 
 FUNCTIONS = ("dynamics", "reward", "done", "final_reward", "tail")
+TRIALS = 200  # transitions on which a kernel must agree with Python
 STYLES = ("traced", "vectors", "arrays")
 DISAGREES = "compiled, it gives other numbers (does it draw its own, or keep state?)"
 LARGEST_STATE = 64  # that is kept in registers
@@ -127,18 +128,30 @@ class Kernels:
         return X + 2 * self.task.size + self.task.actions.size + self.task.noise_size
 
     def _agrees(self, kernel: Kernel, name: str) -> bool:
-        task, rng, n = self.task, np.random.default_rng(0), 3
-        states = np.array([task.start(rng) for _ in range(n)], dtype=float).reshape(n, -1).T
-        noise = rng.normal(size=(task.noise_size, n))
-        ours = np.vstack([np.zeros((X, n)), states, task.actions.sample(rng, n).T, states, noise])
-        ours[LIVE] = 1.0
-        python = ours.copy()
-        interpreted = self._interpreted(name)
-        failed = Callback(kernel.function)(kernel.data, ours.ctypes.data, n, n)
+        """Where Python raises there is nothing to agree with: math.sqrt(-1) is NaN compiled."""
+        interpreted, ours = self._interpreted(name), self._trials()
+        python, compared = ours.copy(), []
         with np.errstate(all="ignore"):
-            if Callback(interpreted.function)(0, python.ctypes.data, n, n):
-                return bool(failed) or not np.isfinite(ours).all()  # math.sqrt(-1) is NaN compiled
-        return not failed and np.allclose(ours, python, rtol=1e-6, atol=1e-9, equal_nan=True)
+            for i in range(len(ours)):
+                if not Callback(interpreted.function)(0, python[i].ctypes.data, 1, 1):
+                    compared.append(i)
+                    if Callback(kernel.function)(kernel.data, ours[i].ctypes.data, 1, 1):
+                        return False
+        close = np.allclose(ours[compared], python[compared], 1e-6, 1e-9, equal_nan=True)
+        return bool(compared) and close
+
+    def _trials(self) -> Array:
+        """Columns of a block, one in each row: starts, and states ever further from them."""
+        task, rng, n = self.task, np.random.default_rng(0), TRIALS
+        starts = np.array([task.start(rng) for _ in range(4)], dtype=float).reshape(4, -1)
+        offsets = rng.normal(size=(2, n, task.size)) * rng.choice([0, 0.1, 1, 3], (n, 1))
+        x, x_next = np.resize(starts, (n, task.size)) + (
+            offsets.round() if task.states else offsets
+        )
+        u, w = task.actions.sample(rng, n), rng.normal(size=(n, task.noise_size))
+        trials = np.hstack([np.zeros((n, X)), x, u, x_next, w])
+        trials[:, LIVE], trials[:, TIME] = 1.0, np.linspace(0, task.steps - 1, n).round()
+        return trials
 
 
 _refusals: dict[Source, dict[str, str]] = {}  # why a style would not do

@@ -3,24 +3,23 @@
 It may read them but not change them, and whatever could act on the outside is unusable.
 """
 
+import dataclasses
 import dis
-import math
 import numbers
-from enum import Enum
-from functools import partial, reduce
+from enum import Enum, EnumType
+from functools import partial
 from types import FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
+from models.kernels import library
 from models.kernels.rewrite import blank_copy, fill_in, is_own
-from models.kernels.symbols import Symbol, Symbols, Untraceable, as_float, is_float, where
+from models.kernels.symbols import LONGEST_TAPE, Symbol, Symbols, Untraceable
 from tasks.fingerprint import is_users
-from tasks.settings import Array
 
-_LIBRARIES = np, np.linalg, math
-_UNCHANGING = type(None), numbers.Number, np.generic, str, Enum, range, slice, type(np.r_)
-_NUMPY_NAMES = {"pow": "power"} | {f"a{f}": f"arc{f}" for f in ("sin", "cos", "tan", "tan2")}
+_AS_THEY_ARE = type(None), numbers.Number, np.generic, str, Enum, EnumType, range, slice
+_AS_THEY_ARE += type(np.r_), Symbol, Symbols  # type: ignore[assignment]
 
 
 class View:
@@ -33,6 +32,14 @@ class View:
 
     def __getattr__(self, name: str) -> Any:
         return self._stand_ins(getattr(self._object, name))
+
+    def __call__(self, *values: Any, **options: Any) -> Any:
+        if not isinstance(self._object, type):
+            return self._stand_ins(self._object.__call__)(*values, **options)
+        record = dataclasses.is_dataclass(self._object) or issubclass(self._object, tuple)
+        if not record or hasattr(self._object, "__post_init__"):
+            _refuse()
+        return self._stand_ins(self._object(*values, **options))
 
     def __bool__(self) -> bool:
         return bool(self._object)
@@ -60,7 +67,7 @@ class StandIns:
         self.made: dict[int, tuple[Any, Any]] = {}  # by id, so that `is` gives what it did
 
     def __call__(self, value: Any) -> Any:
-        if isinstance(value, _UNCHANGING):
+        if isinstance(value, _AS_THEY_ARE):
             return value
         if id(value) not in self.made:
             self.made[id(value)] = value, self.make(getattr(value, "py_func", value))
@@ -68,7 +75,8 @@ class StandIns:
 
     def make(self, value: Any) -> Any:
         if isinstance(value, np.ndarray):
-            return _read_only(value)
+            small = value.dtype == float and value.size < LONGEST_TAPE  # a copy may get symbols
+            return library.read_only(library.as_symbols(value) if small else value)
         if isinstance(value, list):
             return FixedList(map(self, value))
         if isinstance(value, tuple):
@@ -77,13 +85,13 @@ class StandIns:
             return MappingProxyType({key: self(item) for key, item in value.items()})
         if isinstance(value, MethodType):
             return partial(self(value.__func__), self(value.__self__))
-        if stand_in := _from_library(value):
+        if stand_in := library.stand_in(value):
             return stand_in
         if isinstance(value, FunctionType):
             usable = is_own(value, self.first) and _keeps_to_itself(value)
             return self.function(value) if usable else Unusable()
         if isinstance(value, ModuleType):
-            own = value in _LIBRARIES or is_users(value.__name__) or value.__name__ == "tasks"
+            own = value in library.MODULES or is_users(value.__name__) or value.__name__ == "tasks"
         else:
             own = is_own(value if isinstance(value, type) else type(value), self.first)
         return View(value, self) if own else Unusable()
@@ -110,82 +118,6 @@ def _keeps_to_itself(function: FunctionType) -> bool:
     )
 
 
-def _read_only(array: Array) -> Array:
-    return np.broadcast_to(array, array.shape, subok=True)
-
-
-def _from_library(value: Any) -> Any:
-    name = getattr(value, "__name__", None)
-    if not (isinstance(name, str) and any(vars(m).get(name) is value for m in _LIBRARIES)):
-        return None
-    if isinstance(value, ModuleType):
-        return None
-    if value is np.float64:
-        return as_float
-    if vars(math).get(name) is value:
-        return partial(_call_math, value, vars(np).get(_NUMPY_NAMES.get(name, name)))
-    return value if isinstance(value, np.ufunc | type) else partial(_call_numpy, value)
-
-
-def _call_math(function: Any, ufunc: Any, *values: Any) -> Any:
-    alike = isinstance(ufunc, np.ufunc) and ufunc.nin == len(values) and ufunc is not np.remainder
-    return ufunc(*values) if alike and _symbolic(values) else function(*values)
-
-
-def _call_numpy(function: Any, *values: Any, **options: Any) -> Any:
-    """Its results can always take symbols, as `np.zeros(n)` must."""
-    if options.get("dtype") and is_float(options["dtype"]):
-        options["dtype"] = None if _symbolic(values) else float
-    if _symbolic([*values, *options.values()]):
-        result = _SPECIAL.get(function, function)(*values, **options)
-    else:
-        result = function(*map(_plain, values), **options)
-    takes_symbols = isinstance(result, np.ndarray) and result.dtype in (float, object)
-    return np.asarray(result, object).view(Symbols) if takes_symbols else result
-
-
-def _symbolic(value: Any) -> bool:
-    if isinstance(value, list | tuple | Symbols):
-        return any(map(_symbolic, value.flat if isinstance(value, Symbols) else value))
-    return isinstance(value, Symbol)
-
-
-def _plain(value: Any) -> Any:
-    return _read_only(np.array(value.tolist())) if isinstance(value, Symbols) else value
-
-
-def _solve(a: Any, b: Any) -> Any:
-    """Gaussian elimination, in which the larger pivot is chosen without a branch."""
-    rows = np.column_stack([a, b]).astype(object).view(Symbols)
-    n = len(rows)
-    for j in range(n):
-        for i in range(j + 1, n):
-            rows[[j, i]] = _where(abs(rows[i, j]) > abs(rows[j, j]), rows[[i, j]], rows[[j, i]])
-        rows[j, j:] = rows[j, j:] / rows[j, j]
-        for i in sorted({*range(n)} - {j}):
-            rows[i, j:] = rows[i, j:] - rows[i, j] * rows[j, j:]
-    return rows[:, n:].reshape(np.shape(b))
-
-
-def _where(*parts: Any) -> Any:
-    return np.frompyfunc(where, 3, 1)(*(np.asarray(part, object) for part in parts))
-
-
-def _extreme(beats: Any, *values: Any) -> Any:
-    """Python's `min` or `max`."""
-    items = values if len(values) > 1 else values[0]
-    return reduce(lambda held, other: where(beats(other, held), other, held), items)
-
-
-_SPECIAL: dict[Any, Any] = {
-    np.where: _where,
-    np.clip: lambda a, low, high: np.asarray(a, object).view(Symbols).clip(low, high),
-    np.linalg.solve: _solve,
-    np.linalg.inv: lambda a: _solve(a, np.eye(len(a))),
-}
-_BUILT_IN = {
-    "float": as_float,
-    "min": partial(_extreme, np.less),
-    "max": partial(_extreme, np.greater),
-}
-_BUILT_IN |= dict.fromkeys(["print", "open", "isinstance", "type", "setattr"], Unusable())
+_BUILT_IN = library.BUILT_IN | dict.fromkeys(
+    ["print", "open", "isinstance", "type", "setattr"], Unusable()
+)

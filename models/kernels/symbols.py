@@ -13,7 +13,11 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 LONGEST_TAPE = 5000  # beyond this, compiling takes longer than it saves
 _TRUTHS = {"greater", "greater_equal", "less", "less_equal", "equal", "not_equal", "isnan"}
 _TRUTHS |= {"isfinite", "logical_and", "logical_or", "logical_xor", "logical_not"}
-_LOGICAL = {"bitwise_and": "and", "bitwise_or": "or", "bitwise_xor": "xor", "invert": "not"}
+_ON_TRUTHS = {
+    "bitwise_and": "logical_and", "multiply": "logical_and", "minimum": "logical_and",
+    "bitwise_or": "logical_or", "maximum": "logical_or", "bitwise_xor": "logical_xor",
+    "invert": "logical_not",
+}  # fmt: skip
 Operation = tuple[Any, ...]  # a name, then the places on the tape of its operands
 
 
@@ -28,15 +32,16 @@ class Tape:
         self.assumed: dict[int, bool] = {}  # which way the branches go on this run
         self.fork: Symbol | None = None  # the first branch of the run that is not yet assumed
 
-    def write(self, *operation: Any) -> "Symbol":
+    def write(self, *operation: Any, exact: bool = False) -> "Symbol":
         if len(self.operations) > LONGEST_TAPE:
             raise Untraceable("it is too long")
-        return self.operations.setdefault(operation, Symbol(self, len(self.operations), operation))
+        symbol = Symbol(self, len(self.operations), operation[0] in _TRUTHS, exact)
+        return self.operations.setdefault(operation, symbol)
 
     def place(self, value: Any) -> int:
         if not isinstance(value, Symbol):
             slot = self.constants.setdefault(float(value).hex(), len(self.constants))
-            value = self.write("constant", slot)
+            value = self.write("constant", slot, exact=True)
         return int(value.place)
 
 
@@ -46,20 +51,34 @@ def _ufunc(_: Any, ufunc: Any, method: str, *inputs: Any, out: Any = None, **opt
     options.pop("dtype", None)
     if method == "reduce" and ufunc is np.add:  # which counts truths, where `+` would not
         arrays[0] = _counted(arrays[0])
+    if method == "reduce" and ufunc in (np.logical_and, np.logical_or):
+        options["initial"] = ufunc.identity  # or a lone number would come back as it is
     each = ufunc if ufunc is np.matmul else _elementwise(ufunc)
     result = getattr(each, method)(*arrays, **options)
     if out and isinstance(out[0], np.ndarray):
         out[0][...] = result
         return out[0]
-    return result.view(Symbols) if isinstance(result, np.ndarray) else result
+    if not isinstance(result, np.ndarray):
+        return result
+    is_mask = ufunc.__name__ in _TRUTHS and not is_symbolic(result)
+    return result.astype(bool) if is_mask else result.view(Symbols)
+
+
+def is_symbolic(value: Any) -> bool:
+    if isinstance(value, np.ndarray):
+        return value.dtype == object and any(map(is_symbolic, value.flat))
+    if isinstance(value, list | tuple):
+        return any(map(is_symbolic, value))
+    return isinstance(value, Symbol)
 
 
 class Symbol(NDArrayOperatorsMixin):
-    choices = 0  # if it is one of 0 to choices - 1
+    """An `exact` one, such as the time, falls on thresholds, so it must round as in Python."""
+
     shape, ndim, size = (), 0, 1
 
-    def __init__(self, tape: Tape, place: int, operation: Operation) -> None:
-        self.tape, self.place, self.is_truth = tape, place, operation[0] in _TRUTHS
+    def __init__(self, tape: Tape, place: int, is_truth: bool, exact: bool) -> None:
+        self.tape, self.place, self.is_truth, self.exact = tape, place, is_truth, exact
 
     __array_ufunc__ = _ufunc
 
@@ -68,11 +87,6 @@ class Symbol(NDArrayOperatorsMixin):
             self.tape.fork = self if self.tape.fork is None else self.tape.fork
             raise Untraceable("it branches")
         return self.tape.assumed[self.place]
-
-    def __index__(self) -> int:
-        if not self.choices:
-            raise Untraceable("it needs the value of a number")
-        return next((k for k in range(self.choices - 1) if self == k), self.choices - 1)
 
     def __getattr__(self, name: str) -> Any:
         """On an array of objects, NumPy's `sqrt` calls each one's method of that name."""
@@ -90,13 +104,15 @@ class Symbols(np.ndarray):
     __array_ufunc__ = _ufunc
 
     def astype(self, dtype: Any, *options: Any, **more: Any) -> Any:
+        if not (is_symbolic(self) or is_float(dtype)):
+            return np.asarray(self).astype(dtype)
         if not is_float(dtype):
             raise Untraceable("it changes the type of an array")
         return _counted(np.asarray(self)).view(Symbols)
 
 
 def is_float(dtype: Any) -> bool:
-    return dtype is as_float or np.dtype(dtype) == np.float64
+    return bool(np.dtype(dtype) == np.float64)
 
 
 def as_float(value: Any) -> Any:
@@ -107,6 +123,7 @@ def as_float(value: Any) -> Any:
     return float(value)
 
 
+as_float.dtype = np.dtype(float)  # type: ignore[attr-defined]  # so that NumPy takes it for one
 _counted = np.frompyfunc(as_float, 1, 1)
 
 
@@ -122,24 +139,25 @@ def _apply(ufunc: Any, *values: Any) -> Any:
     truths = all(
         v.is_truth if isinstance(v, Symbol) else isinstance(v, bool | np.bool) for v in values
     )
-    first, last = values[0], values[-1]
+    first, last, exact = values[0], values[-1], all(symbol.exact for symbol in symbols)
     constant = not isinstance(last, Symbol)
     if name in ("positive", "conjugate"):
         return first
     if name == "clip":
         return np.minimum(np.maximum(first, values[1]), last)
-    if name == "divide" and constant:
+    if name == "divide" and constant and not exact:
         return first * (1 / np.float64(last))
     if name == "power" and constant and last in (0.5, 1, 2, 3, 4):
         return np.sqrt(first) if last == 0.5 else reduce(np.multiply, [as_float(first)] * int(last))
-    if truths and name in _LOGICAL:
-        name = f"logical_{_LOGICAL[name]}"
-    elif (truths and name == "add") or ufunc.nout > 1 or vars(np).get(name) is not ufunc:
+    ambiguous = truths and name in ("add", "subtract")  # Python's truths add up, NumPy's do not
+    if ambiguous or ufunc.nout > 1 or vars(np).get(name) is not ufunc:
         raise Untraceable(f"it uses {name}")
-    return symbols[0].tape.write(name, *map(symbols[0].tape.place, values))
+    name, tape = _ON_TRUTHS.get(name, name) if truths else name, symbols[0].tape
+    return tape.write(name, *map(tape.place, values), exact=exact)
 
 
 def where(condition: Any, yes: Any, no: Any) -> Any:
     if not isinstance(condition, Symbol) or yes is no:
         return yes if yes is no or condition else no
-    return condition.tape.write("where", *map(condition.tape.place, (condition, yes, no)))
+    tape, exact = condition.tape, all(getattr(value, "exact", True) for value in (yes, no))
+    return tape.write("where", *map(tape.place, (condition, yes, no)), exact=exact)

@@ -1,6 +1,5 @@
 """Run a task's function on symbols, and compile what it did to them."""
 
-import operator
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -18,12 +17,9 @@ from tasks.settings import Array
 
 MOST_RUNS = 64  # each way through the function's branches takes two
 
+_INSTRUCTIONS = {"add": "fadd", "subtract": "fsub", "multiply": "fmul", "divide": "fdiv"}
 # Any other operation is the NumPy function of its name.
-_FUNCTIONS = {
-    "add": operator.add, "subtract": operator.sub, "multiply": operator.mul,
-    "divide": operator.truediv, "negative": operator.neg,
-    "sin": elementary.sin, "cos": elementary.cos, "exp": elementary.exp,
-}  # fmt: skip
+_FUNCTIONS = {"sin": elementary.sin, "cos": elementary.cos, "exp": elementary.exp}
 
 
 class Program(NamedTuple):
@@ -31,20 +27,32 @@ class Program(NamedTuple):
 
     operations: tuple[Operation, ...]
     results: tuple[tuple[int, int], ...]  # a row of the block, and the place of its value
+    exact: tuple[bool, ...]  # for each operation
 
 
 def trace(task: Task, name: str, inputs: tuple[Span, ...], output: Span) -> tuple[Program, Array]:
     """The function as straight-line arithmetic, and the constants in it."""
-    tape, function = Tape(), getattr(task, name)
-    function = StandIns(task, function.__func__)(function)
+    try:
+        return _trace(task, name, inputs, output, each_choice=False)
+    except Exception:
+        if not any(span.choices for span in inputs):
+            raise
+        return _trace(task, name, inputs, output, each_choice=True)  # the action may be a key
+
+
+def _trace(
+    task: Task, name: str, inputs: tuple[Span, ...], output: Span, each_choice: bool
+) -> tuple[Program, Array]:
+    tape, method = Tape(), getattr(task, name)
+    function = StandIns(task, method.__func__)(method)
 
     def argument(first: int, size: int | None, choices: int) -> Any:
         if size is not None:
-            return np.array([tape.write("row", first + i) for i in range(size)], object).view(
-                Symbols
-            )
-        whole = tape.write("row", first)
-        whole.choices = choices
+            rows = [tape.write("row", first + i, exact=bool(task.states)) for i in range(size)]
+            return np.array(rows, object).view(Symbols)
+        whole = tape.write("row", first, exact=True)
+        if choices and each_choice:
+            return next((k for k in range(choices - 1) if whole == k), choices - 1)
         return whole
 
     def run() -> Array:
@@ -52,9 +60,11 @@ def trace(task: Task, name: str, inputs: tuple[Span, ...], output: Span) -> tupl
         return np.asarray(result, object).reshape(output.size or 1)
 
     with np.errstate(all="ignore"):
-        results = map(tape.place, _every_way(run, tape, {}, iter(range(MOST_RUNS))))
-    places = tuple(enumerate(results, output.first))
-    return Program(tuple(tape.operations), places), np.array([*map(float.fromhex, tape.constants)])
+        results = _every_way(run, tape, {}, iter(range(MOST_RUNS)))
+    places = tuple(enumerate(map(tape.place, results), output.first))
+    exact = tuple(symbol.exact for symbol in tape.operations.values())
+    constants = np.array([*map(float.fromhex, tape.constants)])
+    return Program(tuple(tape.operations), places, exact), constants
 
 
 def _every_way(
@@ -82,7 +92,7 @@ def column_function(program: Program) -> Any:
     def run(typing: Any, data: Any, block: Any, width: Any, column: Any) -> Any:
         calls: dict[str, Any] = {}
         for name, *operands in program.operations:
-            if name not in (*calls, "row", "constant", "where"):
+            if name not in (*calls, *_INSTRUCTIONS, "row", "constant", "where"):
                 function = typing.resolve_value_type(_FUNCTIONS.get(name) or getattr(np, name))
                 arguments = (types.float64,) * len(operands)
                 calls[name] = function, typing.resolve_function_type(function, arguments, {})
@@ -90,7 +100,7 @@ def column_function(program: Program) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             (data, *cell), values = arguments, list[Any]()
             constants = builder.bitcast(data, ir.DoubleType().as_pointer())
-            for name, *operands in program.operations:
+            for (name, *operands), exact in zip(program.operations, program.exact, strict=True):
                 if name == "row":
                     value = access(builder, cell, *operands)
                 elif name == "constant":
@@ -100,10 +110,12 @@ def column_function(program: Program) -> Any:
                     condition, yes, no = (values[i] for i in operands)
                     truth = builder.fcmp_unordered("!=", condition, condition.type(0))
                     value = builder.select(truth, yes, no)
+                elif name in _INSTRUCTIONS:  # Numba gives its own flags to one that has none
+                    instruction, flags = getattr(builder, _INSTRUCTIONS[name]), ["nsz"] * exact
+                    value = instruction(*(values[i] for i in operands), flags=flags)
                 else:
-                    value = context.get_function(*calls[name])(
-                        builder, [values[i] for i in operands]
-                    )
+                    function = context.get_function(*calls[name])
+                    value = function(builder, [values[i] for i in operands])
                     value = context.cast(builder, value, calls[name][1].return_type, types.float64)
                 values.append(value)
             for row, place in program.results:

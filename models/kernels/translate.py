@@ -16,6 +16,7 @@ from numba.extending import intrinsic, models, overload_method, register_jitable
 from numba.np.arrayobj import populate_array
 
 from models.kernels import elementary
+from models.kernels.faithful import Faithful
 from models.kernels.jit import ARITHMETIC
 from models.kernels.rewrite import blank_copy, fill_in, is_own
 from models.kernels.vectors import pack, vector_type
@@ -103,6 +104,9 @@ class Translator:
 
     def __init__(self, layout: Layout, vectorised: bool) -> None:
         self.layout, self.vectorised = layout, vectorised
+        self.options = _OPTIONS | {"pipeline_class": Faithful}
+        if not vectorised:  # the last resort, so it rounds as Python does
+            self.options["fastmath"] = False
         self._copies: dict[Any, Any] = {}
         self._types: dict[Layout, Any] = {}
 
@@ -113,7 +117,7 @@ class Translator:
             copy.__qualname__ += f"_{fingerprint(original)}"  # cached namesakes must not collide
             self._copies[original] = copy
             fill_in(copy, original, lambda value: self._global(value, original))
-            register_jitable(**_OPTIONS)(copy)
+            register_jitable(**self.options)(copy)
         return self._copies[original]
 
     def _global(self, value: Any, user: FunctionType) -> Any:
@@ -185,7 +189,7 @@ class Translator:
             return self.function(function)
 
         choose.__signature__ = inspect.signature(function)  # type: ignore[attr-defined]
-        overload_method(own_type, name, jit_options=_OPTIONS, strict=False)(choose)
+        overload_method(own_type, name, jit_options=self.options, strict=False)(choose)
 
     def _load(self, context: Any, builder: Any, layout: Layout, take: Callable[[int], Any]) -> Any:
         kind, detail = self._type(layout), layout.detail

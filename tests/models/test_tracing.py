@@ -27,6 +27,8 @@ class Spring:
     def pull(self, length):
         return -self.stiffness * math.atan2(length, 1.0)
 
+    __call__ = pull
+
 
 SPRING, SIZES, Side = Spring(), [1, 2], Enum("Side", "UP DOWN")
 
@@ -38,7 +40,7 @@ def task_of(function, space=None):
         spring, side = Spring(), Side.UP
 
         def start(self, rng):
-            return rng.normal(size=3)
+            return rng.uniform(-0.05, 0.05, size=3)
 
         def dynamics(self, x, u, w, t):
             return function(self, x, u, t)
@@ -57,6 +59,14 @@ def in_place(self, x, u, t):
     x[0] = 7
     x[1:][0] -= t
     return y + x
+
+
+def aliases(self, x, u, t):
+    y, forces = np.zeros(3), MATRIX[0].copy()
+    forces[0] = u[0]
+    if x[0] > 0.5:
+        np.asarray(y)[:2] += u
+    return y + forces
 
 
 def branches(self, x, u, t):
@@ -91,6 +101,17 @@ TRACED = {
     "comparing": lambda s, x, u, t: (
         x * (s.spring == SPRING) * (SIZES == [1, 2]) * (s.side is Side.UP)
     ),
+    "thresholds": lambda s, x, u, t: (
+        x * (t / 10 > 0.7) + np.floor(t * 7 / 49) + (t * 0.1 - 0.3 > 0)
+    ),
+    "truths": lambda s, x, u, t: x * ((x[0] > 0) * (x[1] > 0)) + np.any(np.maximum(x[:1], 0)),
+    "types": lambda s, x, u, t: (
+        np.array([*u, 1], float) + np.cos([x[0], 0, 1]) * MATRIX.astype(float)[0]
+    ),
+    "records": lambda s, x, u, t: x * Point(*u).north + Spring(x[0]).pull(1.0) + s.spring(x[1]),
+    "keywords": lambda s, x, u, t: np.clip(x, a_min=0, a_max=None) + x[MATRIX[0] > 0].sum(),
+    "whole parts": lambda s, x, u, t: x * int(3 * x[0]) + int(u[0] > 0) + np.ones(3, int),
+    "aliases": aliases,
     "in place": in_place,
     "branches": branches,
 }
@@ -121,7 +142,7 @@ def test_traced_numpy_equals_python(name):
 
 
 def test_a_discrete_action_may_be_an_index():
-    task = task_of(lambda s, x, u, t: x + MATRIX[u] * (-1.0, 0.0, 4.0)[u] + u, Discrete(3))
+    task = task_of(lambda s, x, u, t: x + MATRIX[u] * {0: -1, 1: 0, 2: 4}[u] + u, Discrete(3))
     assert len(traced(task)[0].results) == 3
     assert_like_python(task)
 
@@ -169,6 +190,8 @@ NOT_TRACED = {
     "rare dice": lambda s, x, u, t: x + (np.random.normal() if x[0] > 50 else 0),
     "print": lambda s, x, u, t: print(x) or x,
     "loop": repeats,
+    "passes objects over": lambda s, x, u, t: np.nan_to_num(np.sqrt(x)),
+    "asks the type": lambda s, x, u, t: x * np.isscalar(t),
     "try": swallows_errors,
     "look-up": lambda s, x, u, t: x + MATRIX[t % 3],
     "truths added": lambda s, x, u, t: x * ((x[0] > 0) + (x[1] > 0)),
@@ -183,3 +206,27 @@ def test_what_tracing_would_get_wrong_is_refused_and_leaves_no_mark(name):
         traced(task)
     assert (len(LOG), COUNTS[0], CALLS) == before
     assert not hasattr(task.spring, "seen")
+
+
+UNLIKE_IN_NUMBA = {
+    "tuples compare by their first": lambda s, x, u, t: x * MATRIX[t % 3, 0] * np.any(x > x * x),
+    "so do slices": lambda s, x, u, t: x * MATRIX[t % 3, 0] * np.any(x[1:] > (9.0, 1.0)),
+    "truths add up": lambda s, x, u, t: x * ((x[0] > 1) + (x[1] > 1)),
+    "whole powers are whole": lambda s, x, u, t: x * MATRIX[t % 3, 0] * 2 ** -(t // 5),
+    "a state far from the start": lambda s, x, u, t: np.nan_to_num(np.sqrt(x + 2)),
+}
+
+
+@pytest.mark.filterwarnings("ignore::models.kernels.build.SlowTaskWarning", "ignore:invalid value")
+@pytest.mark.parametrize("name", UNLIKE_IN_NUMBA)
+def test_no_style_is_taken_that_would_give_other_numbers(name):
+    assert_like_python(task_of(UNLIKE_IN_NUMBA[name]))
+
+
+def test_a_comparison_of_vectors_is_refused_even_where_no_trial_shows_the_fault():
+    class Fenced(Pendulum):
+        def done(self, x, u, x_next, t):
+            return MATRIX[t % 3, 0] > 9 or np.any(x > 0 * x + 100)
+
+    found = Known().bind(Fenced()).step(np.array([[0.0, 0.0], [0.0, 200.0]]), np.zeros((2, 1)))
+    assert found.done.tolist() == [False, True]

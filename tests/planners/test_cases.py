@@ -243,6 +243,20 @@ def test_negative_curvature(planner):
     assert abs(plan.actions[0, 0]) == pytest.approx(1, abs=1e-4)
 
 
+class Barrier(Bowl):
+    """NaN unless the action is over 0.5, as rest is not."""
+
+    low, high, steps, horizon = -1.0, 1.0, 1, 1
+
+    def reward(self, x, u, x_next, t):
+        return np.log(u[0] - 0.5)
+
+
+@each([ILQR(restarts=30), Gradient(restarts=30), Collocation(restarts=30)])
+def test_a_restart_replaces_a_start_that_gave_nan(planner):
+    assert planner.decide(Problem(Barrier(), budget=5000), [0.0]).actions[0, 0] == pytest.approx(1)
+
+
 class Tracking(Bowl):
     steps = horizon = 2
     low, high = -2.0, 2.0
