@@ -42,7 +42,7 @@ class Sheet:
                     some = dict(islice(rows, size := 1 + CELLS_AT_ONCE // len(names)))
                     cells = pd.DataFrame(list(some.values()), list(some), names, dtype=object)
                     self.decimal_comma |= any(map(_shows_decimal_comma, some.values()))
-                    yield Part(self, cells.loc[:, cells.columns != ""])
+                    yield Part(self, cells.loc[:, cells.columns != ""].copy())
                     if len(some) < size:
                         return
         except UnicodeDecodeError:

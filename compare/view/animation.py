@@ -54,7 +54,7 @@ def _palette(samples: Sequence[Moment]) -> Image.Image:
     """One for all frames, so that nothing flickers and what stays still is stored once."""
     montage = Image.fromarray(np.vstack([np.asarray(picture(moment)) for moment in samples]))
     palette = montage.quantize(62, Image.Quantize.MAXCOVERAGE)
-    colours = np.reshape(palette.getpalette() or [], (-1, 3))
+    colours = np.reshape(palette.getpalette() or [], (-1, 3))[:62]  # some Pillows pad it
     inks = colours[colours.min(axis=1) < 235].ravel().tolist()  # the two backgrounds are exact
     palette.putpalette([*ImageColor.getrgb("white"), *ImageColor.getrgb(PAPER), *inks])
     return palette
