@@ -1,9 +1,10 @@
 """The cheapest budget at which each planner does what tuned CEM does with 100,000 transitions.
 
-Usage: python benchmarks/contest.py [PLANNER ...]. It can be stopped, and goes on where it was.
+Usage: python benchmarks/contest.py [--first-seed S] [PLANNER ...].
+It can be stopped, and goes on where it was.
 """
 
-import sys
+import argparse
 from statistics import geometric_mean
 
 import numpy as np
@@ -12,9 +13,7 @@ from compare import Results, sweep
 from compare.render import Table
 from compare.tables import MARKS, interval
 
-FOLDER = "results/contest"
 TASKS = ["pendulum", "cartpole", "acrobot", "obstacles", "quadrotor"]
-SEEDS = {"seeds": 20, "first_seed": 1000}
 GRID = [100 * 2**k for k in range(11)]
 # Each family's target or bar is the strictest of its tunings, task by task. See docs/results.md.
 CEMS = {
@@ -65,7 +64,12 @@ def tables(results):
 
 
 if __name__ == "__main__":
-    planners = list(dict.fromkeys([*CEMS, *ICEMS, *(sys.argv[1:] or OTHERS)]))
-    sweep(TASKS, list(CEMS), [100_000], out=FOLDER, reference=False, **SEEDS)
-    sweep(TASKS, planners, GRID, out=FOLDER, reference=False, **SEEDS)
-    print(*(table.markdown() for table in tables(Results.load(FOLDER))), sep="\n")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("planners", nargs="*", default=OTHERS, help="beside CEM and iCEM")
+    parser.add_argument("--first-seed", type=int, default=1000)
+    given = parser.parse_args()
+    folder = f"results/contest-{given.first_seed}"
+    options = {"seeds": 20, "first_seed": given.first_seed, "out": folder, "reference": False}
+    sweep(TASKS, list(CEMS), [100_000], **options)
+    sweep(TASKS, list(dict.fromkeys([*CEMS, *ICEMS, *given.planners])), GRID, **options)
+    print(*(table.markdown() for table in tables(Results.load(folder))), sep="\n")

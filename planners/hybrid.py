@@ -2,9 +2,10 @@
 
 Two searches run side by side from one decision to the next. The plan in hand is polished by iLQR,
 on Jacobians that are mostly reused. iCEM looks for a better basin on its own, and what it finds is
-polished in turn. The budget leans to sampling for as long as sampling keeps winning. Neither
-finds a long balancing act easily, so LQR's path is a third candidate. With discrete
-actions, or no derivatives, there is nothing to polish, so another planner takes over.
+polished in turn. While sampling keeps winning the budget leans to it; once it loses it starts
+afresh, or it would settle in the plan's own basin. Neither finds a long balancing act easily, so
+LQR's path is a third candidate. With discrete actions, or no derivatives, there is nothing to
+polish, so another planner takes over.
 """
 
 import numpy as np
@@ -79,9 +80,9 @@ class Hybrid(Planner):
         # Keep the better, and lean the next decision's budget to the search that won.
         won = rival.path.total - plan.path.total > self.tolerance * abs(plan.path.total)
         plan = best_of([plan, rival])
-        wanted = MOST_SAMPLING if won or plan.stuck else self.least_sampling
-        plan.lean = blend(lean, wanted, self.inertia)
-        plan.scouting, plan.regulator = scouting, regulator
+        useful = won or plan.stuck
+        plan.lean = blend(lean, MOST_SAMPLING if useful else self.least_sampling, self.inertia)
+        plan.scouting, plan.regulator = scouting if useful else None, regulator
         return plan
 
     def deputy(self, problem: Problem) -> Planner | None:

@@ -167,6 +167,17 @@ def test_the_optimum_of_the_pendulum_and_how_close_hybrid_comes():
     assert mean_return(brief, Hybrid(), 10_000, 20, horizon=40) > 1.02 * optimum
 
 
+def test_hybrid_does_not_stay_in_the_basin_of_pushing_one_way():
+    class Leaning(Pendulum):
+        def start(self, rng):
+            return rng.uniform(2.55, 2.85), rng.uniform(-0.8, -0.4)
+
+    task = Leaning(steps=60)
+    model = Known().bind(task)
+    returns = [run_episode(task, Hybrid(), 1600, s, model=model).total_reward for s in range(80)]
+    assert min(returns) > -290  # one swing costs about 245
+
+
 @pytest.mark.parametrize("planner", [CEM(), ILQR(), Hybrid(), Collocation()])
 def test_nobody_beats_an_exact_optimum(planner):
     task = Linear(steps=20)
