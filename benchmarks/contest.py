@@ -44,6 +44,7 @@ def tables(results):
         if name in tasks[0].planners
     }
     bars = [np.min([needs[name] for name in family], axis=0) for family in (CEMS, ICEMS)]
+    bars = np.nan_to_num(bars, posinf=100_000)  # the budget at which CEM set the target
 
     names = [task.setting["task"] for task in tasks]
     cheapest = Table(

@@ -105,9 +105,9 @@ def _cost_derivatives(p: Probe, shift: Array, g: Array, H: Array, whole: bool) -
     score(p.sim, p.block, T)
     copy(here, reward, T)
     for j in range(n):
-        _feel(p, j, 1.0, j, 0.0, 0)
+        _feel(p, 1.0, j, j, 0)
         copy(ahead[j], reward, T)
-        _feel(p, j, -1.0, j, 0.0, 0)
+        _feel(p, -1.0, j, j, 0)
         for t in range(T):
             inverse = 1 / h[j, t] if h[j, t] else 0.0
             g[j, t] = (reward[t] - ahead[j, t]) * inverse / 2
@@ -118,7 +118,7 @@ def _cost_derivatives(p: Probe, shift: Array, g: Array, H: Array, whole: bool) -
         for k in range(j):
             H[j, k, :first] = 0.0
             if first < T:
-                _feel(p, j, 1.0, k, 1.0, first)
+                _feel(p, 1.0, j, k, first)
             for t in range(np.uint64(first), np.uint64(T)):
                 area = h[j, t] * h[k, t]
                 twist = ahead[j, t] + ahead[k, t] - reward[t] - here[t]
@@ -163,8 +163,7 @@ def _first_coupled(p: Probe, left_over: Array) -> int:
         _move(block[X + j], p.centre[j], p.h[j], 1.0, p.c.low[j], p.c.high[j])
         for i in range(nx):
             row = block[sim.next + i]
-            for t in range(T):
-                row[t] += p.F[i, j, t] * p.h[j, t]
+            _follow(row, row, 1.0, p.F[i, j], p.h[j])
     score(sim, block, T)
     here = p.ahead[n]
     for t in range(T):
@@ -181,19 +180,25 @@ def _first_coupled(p: Probe, left_over: Array) -> int:
 
 
 @called
-def _feel(p: Probe, j: int, along_j: float, k: int, along_k: float, first: int) -> None:
-    """Score the columns from `first` on, moved by so many steps along coordinates j and k."""
+def _feel(p: Probe, sign: float, j: int, k: int, first: int) -> None:
+    """Score the columns from `first` on, a step forth or back along coordinate j, and along k."""
     sim, block, F, T = p.sim, p.block, p.F, p.block.shape[1]
     z_j, z_k, h_j, h_k = block[X + j, first:], block[X + k, first:], p.h[j, first:], p.h[k, first:]
-    if along_k:
-        _move(z_k, p.centre[k, first:], h_k, along_k, p.c.low[k], p.c.high[k])
-    _move(z_j, p.centre[j, first:], h_j, along_j, p.c.low[j], p.c.high[j])
+    _move(z_j, p.centre[j, first:], h_j, sign, p.c.low[j], p.c.high[j])
     for i in range(sim.nx):
-        row, centre = block[sim.next + i, first:], p.centre_next[i, first:]
-        F_j, F_k = F[i, j, first:], F[i, k, first:]
-        for t in range(len(row)):
-            row[t] = centre[t] + along_j * F_j[t] * h_j[t] + along_k * F_k[t] * h_k[t]
+        _follow(block[sim.next + i, first:], p.centre_next[i, first:], sign, F[i, j, first:], h_j)
+    if k != j:
+        _move(z_k, p.centre[k, first:], h_k, sign, p.c.low[k], p.c.high[k])
+        for i in range(sim.nx):
+            row = block[sim.next + i, first:]
+            _follow(row, row, sign, F[i, k, first:], h_k)
     score(sim, block, T, first)
     copy(z_j, p.centre[j, first:], len(z_j))
-    if along_k:
+    if k != j:
         copy(z_k, p.centre[k, first:], len(z_k))
+
+
+@inline
+def _follow(row: Array, centre: Array, sign: float, slope: Array, h: Array) -> None:
+    for t in range(len(row)):
+        row[t] = centre[t] + sign * slope[t] * h[t]

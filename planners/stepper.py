@@ -1,6 +1,7 @@
 """A problem's model one transition at a time, metered, for searches that run compiled."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from math import log, sqrt
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from planners.problem import Problem
 from tasks import Discrete, Task
 from tasks.fingerprint import fingerprint
 from tasks.settings import Array
+from tasks.spaces import Space
 
 RANDOM, REPEAT, REST, FUNCTION = range(4)  # playout policies
 QUANTILES = ndtri((np.arange(2**16) + 0.5) / 2**16).astype(np.float32)  # of the normal
@@ -63,18 +65,13 @@ class Stepping:
         self, problem: Problem, x: Array, rng: np.random.Generator, grid: int | None, playout: Any
     ) -> None:
         sim, block = problem.single_steps(x)
-        column, space = block.reshape(-1), problem.actions
-        top = space.high if isinstance(space, Discrete) else space.search_high
-        levels = space.n if isinstance(space, Discrete) else grid or 0
-        spacing = (top - space.search_low) / max(levels - 1, 1)
+        column, (space, levels) = block.reshape(-1), _gridded(problem.actions, grid)
         self.problem = problem
         self.policy = _policy_kernel(problem, playout) if callable(playout) else (0, 0)
         self.stepper = Stepper(
             sim, block, column, column[X : sim.u], column[sim.u : sim.next], np.zeros(1, np.int64),
             int(min(problem.remaining, 2**40)) // problem.particle_cost,
-            rng.bit_generator.random_raw(1), QUANTILES,
-            np.array([space.search_low, top, space.low, space.high, space.rest, spacing]),
-            levels, min(levels**sim.nu, 2**53),
+            rng.bit_generator.random_raw(1), QUANTILES, space, levels, min(levels**sim.nu, 2**53),
             FUNCTION if callable(playout) else ("random", "repeat", "rest").index(playout),
             *self.policy[:2],
         )  # fmt: skip
@@ -84,6 +81,15 @@ class Stepping:
 
     def __exit__(self, *error: object) -> None:
         self.problem.charge(int(self.stepper.taken[0]) * self.problem.particle_cost)
+
+
+@lru_cache(maxsize=64)
+def _gridded(space: Space, grid: int | None) -> tuple[Array, int]:
+    """A stepper's `space` and `levels`."""
+    top = space.high if isinstance(space, Discrete) else space.search_high
+    levels = space.n if isinstance(space, Discrete) else grid or 0
+    spacing = (top - space.search_low) / max(levels - 1, 1)
+    return np.array([space.search_low, top, space.low, space.high, space.rest, spacing]), levels
 
 
 def _policy_kernel(problem: Problem, function: Callable[[Array], Any]) -> Any:
