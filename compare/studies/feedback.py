@@ -4,6 +4,7 @@ Additive noise adds a constant to the cost-to-go, which no action can change, so
 the best. Noise that grows with the state or the action adds to its quadratic terms, and moves it.
 """
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -76,16 +77,9 @@ def measure(
     swings = []
     for name, (steers, hold) in CONTROLLERS.items():
         planner = PLANNER.replace(feedback=steers)
-        swings += [
-            (
-                name,
-                noise,
-                s,
-                run_episode(SWING, planner, seed=s, hold=hold, noise=noise).total_reward,
-            )
-            for noise in noises
-            for s in range(seeds)
-        ]
+        for noise, seed in itertools.product(noises, range(seeds)):
+            episode = run_episode(SWING, planner, seed=seed, hold=hold, noise=noise)
+            swings.append((name, noise, seed, episode.total_reward))
     gains = np.arange(25, 91) / 100
     costs = {name: cost_of_gains(gains, *sizes, runs) for name, sizes in NOISES.items()}
     coins = [

@@ -73,10 +73,8 @@ def measure(
 def present(data: dict[str, Any]) -> Finding:
     figure, (by_step, by_cost, search, weight) = slide("First order against second order", "AB;CD")
     header = ["planner", "iterations", "transitions", "gap left"]
-    table, clauses = (
-        Table(f"Until the unicycle's cost is within {SOLVED:g} of its least", header),
-        [],
-    )
+    table = Table(f"Until the unicycle's cost is within {SOLVED:g} of its least", header)
+    clauses = []
     for name, own in data["rows"].groupby("planner", sort=False):
         dash = ".--" if name == "collocation" else ".-"  # it lies on top of iLQR
         for ax, x in (by_step, "iterations"), (by_cost, "transitions"):

@@ -81,9 +81,8 @@ def state_plots(sheet: Pad, rect: Rect, moment: Moment, lines: list[Strand]) -> 
 
 
 def state_rows(rect: Rect, task: Task) -> list[Rect]:
-    size = (
-        max(1, task.size - 3) if task.opaque else task.size
-    )  # a copy's last three are its records
+    # The last three numbers of a copy's state are its records.
+    size = max(1, task.size - 3) if task.opaque else task.size
     rows = min(size, MOST_STATE_PLOTS, int(rect.height // 90))
     return [rect.part(0, 1 - (i + 1) / rows, 1, 1 / rows) for i in range(rows)]
 

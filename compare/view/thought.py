@@ -91,14 +91,9 @@ def _sampling(thought: Thought, moment: Moment, plan: Plan) -> None:
     first, last = generations[0], generations[-1]
     elites = last.elites[np.argsort(-last.returns[last.elites])]
     chosen = "elites" if len(elites) > 1 else "best"
+    earliest = first.candidates[: 0 if first is last else MOST_LINES]
     groups = [
-        (
-            "first samples",
-            first.candidates[: MOST_LINES * (first is not last)],
-            "#999999",
-            1.2,
-            0.45,
-        ),
+        ("first samples", earliest, "#999999", 1.2, 0.45),
         ("samples", last.candidates[:MOST_LINES], moment.colour, 1.4, 0.55),
         (chosen, last.candidates[elites[:8]], moment.accent, 2, 0.9),
     ]

@@ -116,12 +116,8 @@ def _layer_gradient(sizes: Array, work: Work, layer: int, rows: int, gradient: A
 @called
 def _adam(weights: Array, state: Array, start: int, stop: int, size: float, kept: float) -> None:
     weights, gradient = weights[start:stop], state[0, start:]
-    mean, square, step, shrink = (
-        state[1, start:],
-        state[2, start:],
-        np.float32(size),
-        np.float32(kept),
-    )
+    mean, square = state[1, start:], state[2, start:]
+    step, shrink = np.float32(size), np.float32(kept)
     tiny = np.float32(1e-15)  # keeps the moments clear of the slow subnormal numbers
     for i in range(len(weights)):
         w, g = weights[i], gradient[i]
