@@ -143,8 +143,8 @@ def _step_back(p: Probe, shift: Array) -> None:
             shift[j, t] = p.centre[j, t] - z[t]
         copy(z, p.centre[j], T)
         for i in range(nx if j >= nx else 0):
-            for t in range(T):
-                block[sim.next + i, t] += p.F[i, j, t] * shift[j, t]
+            row = block[sim.next + i]
+            _follow(row, row, 1.0, p.F[i, j], shift[j])
     for i in range(nx):
         copy(p.centre_next[i], block[sim.next + i], T)
 

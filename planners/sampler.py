@@ -77,9 +77,7 @@ class Sampler(Planner):
         return (sigma * problem.actions.scale)[None].repeat(self.length(problem), 0)
 
     def score(self, problem: Problem, x: Array, candidates: Array) -> Array:
-        if self.knots:
-            candidates = resample(problem, candidates, problem.horizon)
-        return problem.returns(x, candidates)
+        return problem.returns(x, resample(problem, candidates, problem.horizon))
 
     def follow(self, problem: Problem, choice: Array) -> Plan:
         return problem.follow(resample(problem, problem.actions.clip(choice), problem.horizon))

@@ -27,17 +27,7 @@ from tasks import Linear, Pendulum, wrap
 from tasks.settings import Array
 
 EXACT = ILQR(iterations=3, restarts=0)  # on a linear task, so that only the horizon is at fault
-SAMPLER = ICEM(
-    samples=200,
-    iterations=4,
-    elites=10,
-    beta=2,
-    sigma=1,
-    inertia=0.1,
-    kept=0.3,
-    shrink=1.25,
-    knots=None,
-)
+SAMPLER = ICEM(samples=200, iterations=4, elites=10, beta=2, sigma=1)
 NEAR = 10  # percent more cost than the optimum
 MASS = Linear(A=[[1, 0.1], [0, 1]], B=[[0.01], [0.1]], Q=np.diag([1, 0]), R=0.1, steps=60)
 P = solve_lqr(*MASS.system[:4]).P

@@ -27,17 +27,7 @@ from planners import ICEM
 from tasks import Pendulum, PointMass
 
 TASKS = [PointMass(steps=60, horizon=30), Pendulum(steps=120, horizon=30)]  # both of mass 1
-PLANNER = ICEM(
-    samples=200,
-    iterations=5,
-    elites=10,
-    beta=2,
-    sigma=0.5,
-    inertia=0.1,
-    kept=0.3,
-    shrink=1.25,
-    knots=None,
-)
+PLANNER = ICEM(samples=200, iterations=5, elites=10, beta=2, sigma=0.5)
 BELIEVED, PUSH = 0.6, 0.3
 MODELS = {
     "right mass": Known(),

@@ -75,7 +75,7 @@ def _plain(value: Any) -> Any:
 
 def _solve(a: Any, b: Any) -> Any:
     """Gaussian elimination, in which the larger pivot is chosen without a branch."""
-    rows = np.column_stack([a, b]).astype(object).view(Symbols)
+    rows = as_symbols(np.column_stack([a, b]))
     n = len(rows)
     for j in range(n):
         for i in range(j + 1, n):

@@ -10,8 +10,9 @@ from numba.extending import intrinsic
 
 from models.kernels import elementary
 from models.kernels.columns import Span, access
+from models.kernels.library import as_symbols
 from models.kernels.standins import StandIns
-from models.kernels.symbols import Operation, Symbols, Tape, Untraceable, where
+from models.kernels.symbols import Operation, Tape, Untraceable, where
 from tasks import Task
 from tasks.settings import Array
 
@@ -49,7 +50,7 @@ def _trace(
     def argument(first: int, size: int | None, choices: int) -> Any:
         if size is not None:
             rows = [tape.write("row", first + i, exact=bool(task.states)) for i in range(size)]
-            return np.array(rows, object).view(Symbols)
+            return as_symbols(rows)
         whole = tape.write("row", first, exact=True)
         if choices and each_choice:
             return next((k for k in range(choices - 1) if whole == k), choices - 1)
