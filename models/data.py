@@ -47,6 +47,9 @@ class Dataset:
     u: Array  # [N, nu]
     x_next: Array  # [N, nx]
     t: Array  # [N]
+    reward: Array | None = None  # [N]
+    done: Array | None = None  # [N]: the episode was terminated there, not merely truncated
+    names: tuple[str, ...] | None = None  # of the state's columns, then of the action's
 
     @classmethod
     def of(cls, task: Task, episodes: Sequence[Any]) -> "Dataset":
@@ -59,7 +62,11 @@ class Dataset:
         return len(self.x)
 
     def __getitem__(self, rows: Any) -> "Dataset":
-        return Dataset(self.system, self.x[rows], self.u[rows], self.x_next[rows], self.t[rows])
+        return replace(self, **{name: column[rows] for name, column in self.columns().items()})
+
+    def columns(self) -> dict[str, Array]:
+        """Every field that has a value for each row."""
+        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
 
     def for_task(self, task: Task, what: str = "the data") -> "Dataset":
         """The same rows, read with the task's angles and kind of action."""
