@@ -24,6 +24,12 @@ class Learner(Model):
         """The model of these transitions."""
         raise InputError(f"{type(self).__name__} needs a `fit(self, data, rng, task)` method")
 
+    def refit(
+        self, model: Model, data: Dataset, rng: np.random.Generator, task: Task | None = None
+    ) -> Model:
+        """Carry on from an earlier fit, left as it is. `data` is that fit's rows, and more."""
+        return self.fit(data, rng, task)
+
     def bind(self, task: Task) -> Dynamics:
         raise InputError(f"{self.label} has not seen data yet; bind what its `fit` returns")
 
