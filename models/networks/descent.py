@@ -88,20 +88,37 @@ def descend(
     rate: float,
     decay: float,
 ) -> None:
-    sizes, gradient, rows = shape.sizes, state[0], batches.shape[1]
     for update in range(len(batches)):
-        _batch_loss(shape, weights, data, batches[update], likelihood, work, gradient)
-        count = float(updates_before + update + 1)
-        size = rate * math.sqrt(1 - 0.999**count) / (1 - 0.9**count)
-        stop = offset(sizes, len(sizes) - 1)
-        _adam(weights, state, stop, len(weights), size, 1.0)  # the bounds do not decay
-        for layer in range(len(sizes) - 2, -1, -1):  # each is updated while it is in cache
-            if layer:
-                pull_back(sizes, weights, work, layer, rows)
-            start = offset(sizes, layer)
-            _layer_gradient(sizes, work, layer, rows, gradient[start:stop])
-            _adam(weights, state, start, stop, size, 1 - rate * decay)
-            stop = start
+        _batch_loss(shape, weights, data, batches[update], likelihood, work, state[0])
+        adam_step(
+            shape.sizes,
+            weights,
+            work,
+            state,
+            batches.shape[1],
+            updates_before + update,
+            rate,
+            decay,
+        )
+
+
+@called
+def adam_step(
+    sizes: Array, weights: Array, work: Work, state: Array, rows: int, updates_before: int,
+    rate: float, decay: float,
+) -> None:  # fmt: skip
+    """Backpropagate the gradient at the outputs, which is in `work`, and update the weights."""
+    count = float(updates_before + 1)
+    size = rate * math.sqrt(1 - 0.999**count) / (1 - 0.9**count)
+    stop = offset(sizes, len(sizes) - 1)
+    _adam(weights, state, stop, len(weights), size, 1.0)  # the bounds do not decay
+    for layer in range(len(sizes) - 2, -1, -1):  # each is updated while it is in cache
+        if layer:
+            pull_back(sizes, weights, work, layer, rows)
+        start = offset(sizes, layer)
+        _layer_gradient(sizes, work, layer, rows, state[0, start:stop])
+        _adam(weights, state, start, stop, size, 1 - rate * decay)
+        stop = start
 
 
 @inline
