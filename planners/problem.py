@@ -48,6 +48,7 @@ class Problem:
         model: Model | Dynamics | None = None,
         *,
         budget: int | None = None,
+        deadline: float | None = None,
         horizon: int | None = None,
         t: int = 0,
         rng: np.random.Generator | None = None,
@@ -64,6 +65,7 @@ class Problem:
         last = t + self.horizon == task.steps
         self._window, self._tail = Window(t + self.horizon, tail and not last), tail
         self.budget = math.inf if budget is None else budget
+        self.deadline = deadline  # in seconds, in place of a budget
         self.meter = Meter()
         self.origin: Array = np.empty(0)  # the state that forecasts start from
         self.deciding = False  # while the planner is at work, a forecast is charged
