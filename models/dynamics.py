@@ -74,6 +74,7 @@ class Dynamics(ABC):
     def __init__(self, task: Task, noise_size: int = 0, particles: int = 1) -> None:
         self.task, self.noise_size, self.stochastic = task, noise_size, noise_size > 0
         self.particles = particles if self.stochastic else 1
+        self.input_size = task.size + task.actions.size  # the directions that a Jacobian probes
         self.time_varying = task.time_varying  # a model that reads `t` itself sets this too
         self.constraints = Constraints.of(task)
         self.is_angle = np.isin(np.arange(task.size), task.angles)

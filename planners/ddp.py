@@ -39,5 +39,5 @@ class DDP(ILQR):
         return partial(second_order_pass, d._replace(H=H), f_zz=f_zz)
 
     def iteration_cost(self, problem: Problem) -> int:
-        n = problem.nx + problem.nu
+        n = problem.input_size
         return super().iteration_cost(problem) + n * (n + 1) // 2 * problem.path_cost

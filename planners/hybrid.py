@@ -117,7 +117,7 @@ class Hybrid(Planner):
             plan.path, plan.gains = found.path, found.gains
             plan.rank, plan.search = found.rank, found.search
             return
-        cost = (problem.nx + problem.nu) * problem.path_cost // problem.horizon  # of a Jacobian
+        cost = problem.input_size * problem.path_cost // problem.horizon  # of a Jacobian
         wanted = max(1, round(self.refresh * problem.horizon))
         while np.isfinite(plan.path.total) and problem.remaining >= problem.path_cost + cost:
             spare = max(problem.remaining - 2 * problem.path_cost, cost)

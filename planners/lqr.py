@@ -114,7 +114,7 @@ def regulate(problem: Problem, point: Array, previous: Plan | None = None) -> "R
 
 def regulation_cost(problem: Problem) -> int:
     points = problem.horizon if problem.time_varying else min(2, problem.horizon)
-    return points * problem.path_cost // problem.horizon * (1 + problem.nx + problem.nu)
+    return points * problem.path_cost // problem.horizon * (1 + problem.input_size)
 
 
 class Regulator(Plan):

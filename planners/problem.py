@@ -29,8 +29,8 @@ class Meter:
     """The charges so far, in transitions: one step of one particle through one member is 1."""
 
     steps: int = 0
-    jacobians: int = 0  # nx + nu each
-    hessians: int = 0  # (nx + nu)(nx + nu + 1) / 2 each
+    jacobians: int = 0  # n each, where n is `Problem.input_size`
+    hessians: int = 0  # n (n + 1) / 2 each
     transitions: int = 0  # the three together
     candidates: int = 0  # whole rollouts scored; a count, not a charge
 
@@ -72,6 +72,7 @@ class Problem:
         self.trace: list[Any] | None = [] if trace else None
 
         self.actions, self.nx, self.nu = task.actions, task.size, task.actions.size
+        self.input_size = self._model.input_size  # nx + nu, less what other coordinates determine
         self.constraints = self._model.constraints  # None if the task has none
         self.discrete = isinstance(task.actions, Discrete)
         self.stochastic = self._model.stochastic
@@ -114,7 +115,7 @@ class Problem:
 
     @property
     def path_cost(self) -> int:
-        """Of one `simulate`. An `expand` of that path costs nx + nu times as much."""
+        """Of one `simulate`. An `expand` of that path costs `input_size` times as much."""
         return self.horizon * self._model.mean_cost
 
     @property
@@ -141,7 +142,7 @@ class Problem:
         meter.steps += steps
         meter.transitions += steps
         if jacobians or hessians:
-            n = self.nx + self.nu
+            n = self.input_size
             meter.jacobians += jacobians
             meter.hessians += hessians
             meter.transitions += n * jacobians + n * (n + 1) // 2 * hessians

@@ -30,7 +30,7 @@ class Derivative(Planner):
 
     def iteration_cost(self, problem: Problem) -> int:
         """The Jacobians along a path, and one try at a step."""
-        return (problem.nx + problem.nu + 1) * problem.path_cost
+        return (problem.input_size + 1) * problem.path_cost
 
     def random_starts(
         self, problem: Problem, x: Array, rng: np.random.Generator, most: int

@@ -71,7 +71,7 @@ class Subproblem:
 
     def needs_hessians(self, now: Iterate, iteration_cost: int) -> bool:
         """They earn their charge late in a long search, when the multipliers can be trusted."""
-        with_hessians = iteration_cost * (1 + (self.problem.nx + self.problem.nu) / 2)
+        with_hessians = iteration_cost * (1 + self.problem.input_size / 2)
         if self.solved < FIRST_ORDER_ITERATIONS or self.problem.remaining < AMPLE * with_hessians:
             return False
         squares = np.vdot(now.defects * self.metric, now.defects)
