@@ -131,6 +131,15 @@ class Task(Settings):
         """What an episode acts in."""
         return Simulation(self, noise, push)
 
+    def with_noise(self, x: Array, deviation: float, rng: np.random.Generator) -> Array:
+        """The state with Gaussian noise on each coordinate."""
+        return x + deviation * rng.standard_normal(len(x))
+
+    def with_push(self, x: Array, size: float, rng: np.random.Generator) -> Array:
+        """The state after a kick of this length, in a random direction."""
+        direction = rng.standard_normal(len(x))
+        return np.asarray(x + size * direction / np.linalg.norm(direction))
+
     def require_plain_states(self, user: str) -> None:
         if self.opaque:
             raise InputError(

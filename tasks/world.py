@@ -79,8 +79,7 @@ class Simulation:
 
     def disturbed(self, x: Array) -> Array:
         if self.noise:
-            x = x + self.noise * self.rng.standard_normal(len(x))
+            x = self.task.with_noise(x, self.noise, self.rng)
         if self.push and self.t in self.push_times:
-            direction = self.rng.standard_normal(len(x))
-            x = x + self.push * direction / np.linalg.norm(direction)
+            x = self.task.with_push(x, self.push, self.rng)
         return x
