@@ -7,8 +7,9 @@ import pandas as pd
 import pytest
 
 from compare import run_episode
+from compare.report.episode import alike_in_size, episode_figure
 from planners import Plan, Planner, PlanningError, Random
-from tasks import Box, Pendulum, Simulation, Task
+from tasks import Box, Pendulum, Rocket, Simulation, Task
 
 
 def test_records_pair_each_action_with_the_state_that_it_was_taken_in():
@@ -29,6 +30,20 @@ def test_a_notebook_gets_the_summary_as_text_and_the_picture():
 
     page = run_episode(Marked(steps=3), Random())._repr_html_()
     assert "on &lt;b&gt;: return" in page and "data:image/png;base64" in page
+
+
+def test_newtons_do_not_flatten_radians():
+    axes = episode_figure(run_episode(Rocket(steps=20), Random())).axes
+    thrust, tilt = (ax for ax in axes if ax.get_ylabel() == "action")
+    assert thrust.get_ylim()[0] > 1000 and np.ptp(tilt.get_ylim()) < 4
+
+
+def test_coordinates_share_an_axis_unless_one_would_look_flat():
+    wave = np.sin(np.arange(9.0))[:, None]
+    assert alike_in_size(wave * [1, 1e3, 3, 0, 1, 0] + [0, 0, 0, 0, 1e6, 1e9]) == [
+        [0, 2], [1, 3], [4], [5],
+    ]  # fmt: skip
+    assert len(alike_in_size(wave * 100.0 ** np.arange(9))) == 4
 
 
 class Gusty(Task):
