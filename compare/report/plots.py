@@ -1,5 +1,6 @@
 """Return against compute."""
 
+import textwrap
 from typing import Any, Literal
 
 import numpy as np
@@ -17,6 +18,7 @@ Axis = Literal["transitions", "seconds"]
 SPENT = {"transitions": "model transitions", "seconds": "seconds of planning"}
 CROSSES = "Pale crosses broke a constraint, so their returns do not count."
 _CROSS = {"marker": "x", "markersize": 9, "markeredgewidth": 2, "alpha": 0.5, "linewidth": 0.6}
+_UNDER = {"ha": "center", "va": "top", "size": 11, "color": "0.4"}
 
 
 @styled
@@ -28,25 +30,36 @@ def return_against(axis: Axis, comparisons: list[Comparison]) -> Figure:
     # A seed's effect on all planners can be estimated only from several cells that share it.
     paired = all(c.same_seeds and len(c.scored(model)) > 4 for c, model in wanted)
     for ax, (comparison, model) in zip(axes, wanted, strict=True):
+        ax.set(xscale="log", xlabel=f"{SPENT[axis]} per step", ylabel="mean return")
         _panel(ax, axis, comparison, model, planners, paired)
         title = comparison.title + ("" if model == "known" else f", model {model}")
         ax.set_title(plain(title), wrap=True)
-        ax.set(xscale="log", xlabel=f"{SPENT[axis]} per step", ylabel="mean return")
-        left, right = ax.get_xlim()
-        ax.xaxis.set_major_locator(LogLocator(subs=(1, 3) if right < 200 * left else (1,)))
-        ax.xaxis.set_major_formatter(lambda x, _: f"{x:,.0f}" if x >= 1 else f"{x:.1g}")
-        ax.xaxis.set_minor_formatter(NullFormatter())
-    handles = [Line2D([], [], **line_style(name, planners)) for name in planners]
-    across = int(figure.get_figwidth() // (0.8 + 0.1 * max(map(len, planners))))
-    legend_rows = -(-len(planners) // max(1, across))
-    columns = -(-len(planners) // legend_rows)
-    figure.legend(handles, map(plain, planners), loc="outside upper center", ncols=columns)
+        compute_ticks(ax)
+    planner_legend(figure, planners)
     note = ", adjusted for how hard each seed is for all planners" if paired else " of the mean"
     note = f"Bars are 95% confidence intervals{note}."
     if not all(cell.feasible for comparison in comparisons for cell in comparison.scored()):
         note += f"\n{CROSSES}"
     figure.supxlabel(note, size=11, color="0.4")
     return figure
+
+
+def compute_ticks(ax: Any) -> None:
+    """For a logarithmic x axis, which is widened if a single budget would leave it no ticks."""
+    left, right = ax.get_xlim()
+    widening = max(1, 4 * left / right) ** 0.5
+    ax.set_xlim(left / widening, right * widening)
+    ax.xaxis.set_major_locator(LogLocator(subs=(1, 3) if right < 200 * left else (1,)))
+    ax.xaxis.set_major_formatter(lambda x, _: f"{x:,.0f}" if x >= 1 else f"{x:.1g}")
+    ax.xaxis.set_minor_formatter(NullFormatter())
+
+
+def planner_legend(figure: Figure, planners: list[str]) -> None:
+    handles = [Line2D([], [], **line_style(name, planners)) for name in planners]
+    across = int(figure.get_figwidth() // (0.8 + 0.1 * max(map(len, planners))))
+    legend_rows = -(-len(planners) // max(1, across))
+    columns = -(-len(planners) // legend_rows)
+    figure.legend(handles, map(plain, planners), loc="outside upper center", ncols=columns)
 
 
 def _panel(
@@ -63,29 +76,27 @@ def _panel(
             levels[planner] = cells[-1]  # it spends next to nothing at any budget
         elif cells:
             curves[planner] = cells
+    bars = {}
     for planner, cells in curves.items():
         spent = [_spent(cell, axis, comparison) for cell in cells]
-        bars = [(_paired(cell, scored) if paired else cell.estimate).half_width for cell in cells]
+        bars[planner] = [(_paired(c, scored) if paired else c.estimate).half_width for c in cells]
         means = feasible_means(ax, spent, cells, colour(planner))
-        ax.errorbar(spent, means, bars, elinewidth=1, **line_style(planner, planners))
+        ax.errorbar(spent, means, bars[planner], elinewidth=1, **line_style(planner, planners))
 
-    if drawn := [cell for cells in curves.values() for cell in cells]:
-        counted = [cell for cell in drawn if cell.feasible] or drawn
-        _leave_out_outliers(ax, [cell.estimate.mean for cell in counted])
-    low = ax.get_ylim()[0] if curves else -np.inf
-    highest = {name: max(c.estimate.mean for c in cells) for name, cells in curves.items()}
-    highest |= {name: cell.estimate.mean for name, cell in levels.items()}
-    far_below = {name: mean for name, mean in highest.items() if mean < low}
-    for planner in levels.keys() - far_below.keys():
-        style = line_style(planner, planners) | {"marker": "", "zorder": 1}
-        if levels[planner].feasible:
-            ax.axhline(highest[planner], **style)
+    low, below = ax.get_ylim()[0] if curves else -np.inf, []
+    for planner, cell in levels.items():
+        mean, style = cell.estimate.mean, line_style(planner, planners)
+        if mean < low:
+            below.append(f"{planner} {mean:,.0f}" if mean <= -1000 else f"{planner} {mean:.4g}")
+        elif cell.feasible:
+            ax.axhline(mean, **style | {"marker": "", "zorder": 1})
         else:
-            ax.axhline(highest[planner], 0.02, 0.98, color=colour(planner), **_CROSS)
-    for i, (planner, mean) in enumerate(sorted(far_below.items(), key=lambda item: item[1])):
-        value = f"{mean:,.0f}" if abs(mean) >= 1000 else f"{mean:.4g}"
-        note, height = f"{plain(planner)}: {value} \N{DOWNWARDS ARROW}", 0.02 + 0.07 * i
-        ax.text(0.98, height, note, color=colour(planner), ha="right", transform=ax.transAxes)
+            ax.axhline(mean, 0.02, 0.98, color=colour(planner), **_CROSS)
+    if below:
+        note = textwrap.fill(f"Below the axis: {', '.join(below)}", 55)
+        ax.annotate(plain(note), (0.5, 0), xycoords=ax.xaxis.label, **_UNDER)
+    if drawn := [cell for cells in curves.values() for cell in cells]:
+        stretch_near_best(ax, drawn, np.concatenate([*bars.values()]))
 
 
 def feasible_means(ax: Any, spent: Any, cells: list[Cell], shade: str) -> Array:
@@ -104,12 +115,38 @@ def _paired(cell: Cell, cells: list[Cell]) -> Estimate:
     return estimate(cell.returns - pd.concat(deviations, axis=1).median(axis=1))
 
 
-def _leave_out_outliers(ax: Any, means: list[float]) -> None:
-    """A few disasters run off the bottom, or they would flatten all the other curves into one."""
-    shortfalls = max(means) - np.array(means)
-    kept = shortfalls[shortfalls <= 10 * np.quantile(shortfalls, 0.75, method="higher")]
-    if len(kept) < len(means) and kept.max() > 0:
-        ax.set_ylim(max(means) - 1.15 * kept.max(), max(means) + 0.15 * kept.max())
+def stretch_near_best(ax: Any, cells: list[Cell], bars: Array) -> None:
+    """Where poor returns would flatten the good ones, make the axis logarithmic far from the best.
+
+    It stays linear over the good cells' error bars, so it never magnifies what is only noise.
+    """
+    means = np.array([cell.estimate.mean for cell in cells])
+    counted = np.array([cell.feasible for cell in cells])
+    counted |= not counted.any()
+    best = means[counted].max()
+    if not (shortfalls := best - means[counted & (means < best)]).size:
+        return
+    good_bars = np.nan_to_num(bars[counted & (means >= np.median(means[counted]))])
+    quartile = np.quantile(shortfalls, 0.25, method="lower")
+    width = max(np.median(good_bars), quartile, 1e-6 * np.ptp(means))
+    if np.ptp(means) < 10 * width:
+        return
+
+    def forward(y: Array) -> Array:
+        return np.arcsinh((y - best) / width)
+
+    def inverse(z: Array) -> Array:
+        return best + width * np.sinh(z)
+
+    lines = np.concatenate([np.asarray(line.get_ydata(), float) for line in ax.lines])
+    low, high = forward(np.nanmin(lines)) - 0.5, max(forward(np.nanmax(lines)) + 0.3, 1.2)
+    ax.set_yscale("function", functions=(forward, inverse))
+    ax.set(ylim=inverse(np.array([low, high])), ylabel="mean return (stretched)")
+    # Evenly spread ticks, each rounded as far as its distance from its neighbours allows.
+    even = inverse(np.linspace(low, high, 8))
+    units = 10 ** np.floor(np.log10(np.minimum(np.diff(even)[1:], np.diff(even)[:-1]) / 1.5))
+    ax.set_yticks(np.round(even[1:-1] / units) * units + 0)
+    ax.yaxis.set_major_formatter(lambda y, _: f"{y:,.12g}".replace("-", "\N{MINUS SIGN}"))
 
 
 def _spent(cell: Cell, axis: Axis, comparison: Comparison) -> float:

@@ -4,6 +4,7 @@ Returns are indexed by (model_seed, seed), so a difference is paired on the epis
 planners share.
 """
 
+import math
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -18,6 +19,16 @@ Mark = Literal["best", "close", "undecided", "infeasible", ""]
 class Estimate(NamedTuple):
     mean: float
     half_width: float  # NaN from a single episode
+
+    @property
+    def precision(self) -> float:
+        """A table gives two digits of this: the half-width, or without one, six of the mean."""
+        size = abs(self.mean)
+        return self.half_width if self.half_width > ROUNDING * size else 1e-4 * size
+
+    @property
+    def decimals(self) -> int:
+        return max(0, 1 - math.floor(math.log10(self.precision))) if self.precision else 0
 
 
 def estimate(values: "pd.Series[float]", error_rate: float = ERROR_RATE) -> Estimate:
@@ -39,11 +50,15 @@ def estimate(values: "pd.Series[float]", error_rate: float = ERROR_RATE) -> Esti
 
 
 class Lead:
-    """One planner's returns minus another's, on the episodes that they share."""
+    """One planner's returns minus another's, on the episodes that they share.
+
+    A difference under a tenth of the last digit that a table shows is a tie.
+    """
 
     def __init__(self, ours: "pd.Series[float]", theirs: "pd.Series[float]") -> None:
-        gaps = (ours - theirs).dropna()
-        self.gaps = gaps.where(gaps.abs() > ROUNDING * abs(ours.mean()), 0.0)
+        gaps, shown = (ours - theirs).dropna(), estimate(ours)
+        unit = 10.0**-shown.decimals if shown.precision else 0.0
+        self.gaps = gaps.where(gaps.abs() > max(unit / 10, ROUNDING * abs(shown.mean)), 0.0)
         self.wins, self.losses = int((self.gaps > 0).sum()), int((self.gaps < 0).sum())
         self.seeds = gaps.index.get_level_values(-1).nunique()
 
@@ -81,7 +96,8 @@ def marks(returns: dict[str, "pd.Series[float]"]) -> dict[str, Mark]:
     margin = estimate(returns[best]).half_width
     for name, lead in leads.items():
         near = lead.gaps.mean() <= margin and lead.wins <= 0.75 * len(lead.gaps)
-        found[name] = "close" if near and lead.testable(level) else "undecided"
+        tied = lead.seeds and not lead.gaps.any()
+        found[name] = "close" if tied or (near and lead.testable(level)) else "undecided"
     return found | {best: "best"}
 
 

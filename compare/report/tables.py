@@ -1,13 +1,12 @@
 """What the tables say. `render.py` decides how they look."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
 
 from compare import defaults
 from compare.report.render import Table
-from compare.report.statistics import ROUNDING, Estimate, Lead, estimate
+from compare.report.statistics import Estimate, Lead, estimate
 from compare.report.summary import OPTIMAL, RANDOM, Cell, Comparison
 
 MARKS = {"best": " *", "close": " ~", "undecided": " ?", "infeasible": " !", "": ""}
@@ -21,14 +20,11 @@ LEGEND = {
 
 
 def interval(value: Estimate, sign: str = "") -> str:
-    """To two digits of the half-width, or without one to six of the mean."""
     if np.isnan(value.mean):
         return ""
-    size = abs(value.mean)
-    size = value.half_width if value.half_width > ROUNDING * size else 1e-4 * size
-    if size and not 1e-7 < size < 1e7:
+    if value.precision and not 1e-7 < value.precision < 1e7:
         return f"{value.mean:{sign}.3g} ± {value.half_width:.2g}".removesuffix(" ± nan")
-    digits = max(0, 1 - math.floor(math.log10(size))) if size else 0
+    digits = value.decimals
     return f"{value.mean:{sign}.{digits}f} ± {value.half_width:.{digits}f}".removesuffix(" ± nan")
 
 
@@ -124,10 +120,17 @@ def _return_cell(cell: Cell, comparison: Comparison) -> str:
     lines += [feasible_share(cell)] if comparison.constrained else []
     lines += [] if cell.feasible else [f"violation {brief(cell.ok['violation'].max())}"]
     if cell.mark == "undecided":
-        lead = Lead(comparison.best_beside(cell).returns, cell.returns)
-        lines.append(f"lost {lead.wins} of {len(lead.gaps)}" if lead.seeds else "no shared seed")
+        lines += _losses(Lead(comparison.best_beside(cell).returns, cell.returns))
     lines += [] if comparison.same_seeds else [f"{cell.rows['seed'].nunique()} seeds"]
     return "\n".join(lines + ([f"{cell.failed} failed"] if cell.failed else []))
+
+
+def _losses(lead: Lead) -> list[str]:
+    """With their size, since the means may differ by less than their last digit."""
+    if not lead.seeds:
+        return ["no shared seed"]
+    size = [f"by {brief(lead.gaps[lead.gaps > 0].mean())}"] if lead.wins else []
+    return [f"lost {lead.wins} of {len(lead.gaps)}", *size]
 
 
 def difference_table(comparison: Comparison, baseline: str | None = None) -> Table | None:

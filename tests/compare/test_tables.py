@@ -98,12 +98,46 @@ def test_digits_follow_the_interval_and_not_the_level():
     assert interval(Estimate(-2.630199, 1e-16)) == "-2.63020 ± 0.00000"
 
 
+def heights(cells, values):
+    """Where these returns lie in the figure, from 0 at the bottom to 1 at the top."""
+    (ax,) = results(*cells).figures()["return_vs_transitions"].axes
+    points = ax.transData.transform([(1000, value) for value in values])
+    return ax.transAxes.inverted().transform(points)[:, 1]
+
+
 def test_one_disaster_does_not_flatten_the_figure():
     means = {"a": -10, "b": -20, "c": -30, "d": -50, "lost": -1e6}
-    figures = results(*(episodes(name, mean + NOISE) for name, mean in means.items())).figures()
-    ax = figures["return_vs_transitions"].axes[0]
-    assert -100 < ax.get_ylim()[0] < -50
-    assert [text.get_text().split(":")[0] for text in ax.texts] == ["lost"]
+    a, *_, d, lost = heights([episodes(p, m + NOISE) for p, m in means.items()], means.values())
+    assert 0 < lost < d < a - 0.15 and a < 1
+
+
+def test_a_near_tie_is_not_magnified_beyond_its_error_bars():
+    rng = np.random.default_rng(1)
+    noises = [noise - noise.mean() for noise in rng.normal(size=(9, 12))]
+    means = [*(-1e-3 * np.arange(7)), -5, -20]
+    cells = [episodes(f"p{i}", mean + noises[i]) for i, mean in enumerate(means)]
+    bar_top, best, seventh, worst = heights(cells, [0.6, 0, -6e-3, -20])  # the bars are about 0.6
+    assert 0 < worst < bar_top < 1 and best - seventh < 0.01
+
+
+def test_a_level_far_below_is_named_under_the_axis():
+    made = results(episodes("random", np.full(12, -5000.0)), episodes("cem", NOISE))
+    (ax,) = made.figures()["return_vs_transitions"].axes
+    assert [text.get_text() for text in ax.texts] == ["Below the axis: random -5,000"]
+    assert ax.get_xlim()[1] / ax.get_xlim()[0] == pytest.approx(4)
+
+
+@pytest.mark.parametrize(
+    ("returns", "gap", "shown"),
+    [
+        ([-16.3, -16.6, -16.9], 1e-4, ["-16.60 ± 0.75 ~", "20 ms"]),
+        ([-3.732969] * 3, 1e-7, ["-3.73297 ± 0.00000 ~", "20 ms"]),
+        ([-16.3, -16.6, -16.9], 4e-3, ["-16.60 ± 0.75 ?", "20 ms", "lost 3 of 3", "by 0.004"]),
+    ],
+)
+def test_a_loss_is_either_shown_or_a_tie(returns, gap, shown):
+    made = results(episodes("a", returns), episodes("b", np.subtract(returns, gap)))
+    assert column(made.tables()[0], 1)["b"].splitlines() == shown
 
 
 def test_bars_on_unshared_seeds_are_the_plain_intervals():
