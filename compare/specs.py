@@ -19,7 +19,7 @@ from tasks import TASKS, InputError, Task
 from tasks.errors import explain, is_users, suggest
 from tasks.gym import gym_task, is_environment
 
-GYM = "gym:"
+GYM, MUJOCO = "gym:", "mujoco:"
 KINDS: dict[str, tuple[type, dict[str, Any]]] = {
     "task": (Task, TASKS),
     "model": (Model, MODELS),
@@ -39,6 +39,10 @@ def resolve(kind: str, given: Any) -> tuple[str, Any]:
     name, settings = split(given)
     if kind == "task" and name.startswith(GYM):
         return given.strip(), gym_task(name.removeprefix(GYM), **settings)
+    if kind == "task" and name.startswith(MUJOCO):
+        from tasks.mujoco import ROBOTS  # which needs MuJoCo
+
+        known = {MUJOCO + key: robot for key, robot in ROBOTS.items()}
     if is_in_file(name):
         return given.strip(), resolve(kind, from_file(name, settings))[1]
     if kind == "model" and name.lower().endswith(".npz"):
@@ -160,7 +164,7 @@ def resolve_any(text: str) -> Any:
             isinstance(found, base)
             or name.lower() in known
             or (kind == "model" and name.endswith(".npz"))
-            or (kind == "task" and name.startswith(GYM))
+            or (kind == "task" and name.startswith((GYM, MUJOCO)))
         ):
             return resolve(kind, found or text)[1]
     raise InputError(f"{name} is no Task, Model or Planner; name one as FILE.py:Class")

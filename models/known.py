@@ -42,7 +42,11 @@ class Known(TakesTaskSettings):
         if (believed.size, believed.actions.size) != (task.size, task.actions.size):
             raise InputError(f"{self.label} changes the size of {task.label}'s state or action")
         dynamics: Dynamics | None = None
-        if isinstance(believed, GymTask):
+        if hasattr(type(believed), "physics_of"):  # by name, since `MujocoTask` needs MuJoCo
+            from models.simulators.robots import MujocoDynamics
+
+            dynamics = MujocoDynamics(task, believed)  # type: ignore[arg-type]
+        elif isinstance(believed, GymTask):
             from models.simulators import environments  # which needs Gymnasium
 
             dynamics = environments.bind(task, believed, self.particles)

@@ -40,15 +40,22 @@ class Differences:
         h = (rounding * size * self.scale ** (order + 1)) ** (1 / (order + 2))
         return np.minimum(np.maximum(h, 1e3 * rounding * size), (self.high - self.low) / 2)
 
+    def directions(self, z: Array) -> Array:
+        """[N, k, n]: orthonormal rows that span all the ways in which z can change the step."""
+        return np.broadcast_to(np.eye(z.shape[1]), (*z.shape, z.shape[1]))
+
     def slopes(self, function: Any, z: Array, t: Any, h: Array, minus: Any = np.subtract) -> Array:
         """[N, ..., n] for a function of rows (x, u, t), all in one call."""
-        N, n = z.shape
-        moves = np.eye(n)[:, None] * h
-        probes = np.clip([z + moves, z - moves], self.low, self.high)  # [2, n, N, n]
+        E = self.directions(z)
+        N, k, n = E.shape
+        moves = (E * (E**2 @ np.nan_to_num(h)[..., None])).swapaxes(0, 1)
+        probes = np.clip([z + moves, z - moves], self.low, self.high)  # [2, k, N, n]
         rows = probes.reshape(-1, n)
         values = function(rows[:, : self.nx], rows[:, self.nx :], np.resize(t, len(rows)))
-        change = np.moveaxis(minus(*values.reshape(2, n, N, *values.shape[1:])), (1, 0), (-2, -1))
-        return np.moveaxis(_quotient(change, (probes[0] - probes[1]).sum(axis=2).T), -2, 0).copy()
+        change = minus(*values.reshape(2, k, N, -1)).transpose(1, 2, 0)  # [N, any, k]
+        lengths = np.vecdot(E, (probes[0] - probes[1]).swapaxes(0, 1))
+        slopes = _quotient(change, lengths[:, None]) @ E
+        return np.asarray(slopes.reshape(N, *values.shape[1:], n))
 
     def jacobians(self, x: Array, u: Array, t: Any, rounding: float) -> Array:
         z = np.hstack([x, u])

@@ -22,6 +22,7 @@ class BatchedDynamics(CompiledDynamics):
         noise_size: int = 0,
         particles: int = 1,
         slow_because: str = "",
+        believed: Task | None = None,
     ) -> None:
         u = X + task.size
         x_next = u + task.actions.size
@@ -39,7 +40,7 @@ class BatchedDynamics(CompiledDynamics):
                 self.rounding = float(np.finfo(result.dtype).eps)
 
         kernel = python_kernel(run, w + noise_size)._replace(slow_because=slow_because)
-        super().__init__(task, kernel, noise_size, particles, width=MOST_ROWS)
+        super().__init__(task, kernel, noise_size, particles, MOST_ROWS, believed)
 
     def rollout(
         self, window: Window, x: Array, t: int, actions: Array, rng: np.random.Generator

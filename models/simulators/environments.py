@@ -1,13 +1,12 @@
 """The known models of Gymnasium environments that are not plain equations."""
 
-from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 import numba
 import numpy as np
 
-from models.dynamics import MOST_ROWS, Dynamics, Window
+from models.dynamics import Dynamics, Window
 from models.kernels.block import DONE, REWARD, SIGNATURE, Kernel, X
 from models.kernels.jit import callback, inline
 from models.simulators.batched import BatchedDynamics
@@ -18,8 +17,6 @@ from tasks.gym.copies import Copies
 from tasks.gym.table import Table
 from tasks.settings import Array
 
-STRETCH = 8  # MuJoCo steps between looks at which rollouts have ended
-
 draw = inline(table.draw)
 
 
@@ -29,8 +26,6 @@ def bind(task: Task, believed: GymTask, particles: int) -> Dynamics | None:
         return TableDynamics(task, believed, particles)
     if isinstance(believed, Copies):
         return CopyDynamics(believed, particles)
-    if paths := getattr(believed, "paths", None):  # by name, since its class needs MuJoCo
-        return MujocoDynamics(task, paths)
     return None
 
 
@@ -66,39 +61,6 @@ class TableDynamics(CompiledDynamics):
         data = np.concatenate([believed.outcomes.shape[:3], believed.outcomes.ravel()])
         kernel = Kernel(_compiled_look_up().address, data.ctypes.data, data)
         super().__init__(task, kernel, believed.noise_size, particles)
-
-
-class MujocoDynamics(BatchedDynamics):
-    """MuJoCo's threads get many steps at a time, since waking them for each one is slow."""
-
-    def __init__(self, task: Task, paths: Callable[[Array, Array], Array]) -> None:
-        super().__init__(task, lambda x, u, w, t: paths(x, u[:, None])[:, 0])
-        self.paths = paths
-
-    def rollout(
-        self, window: Window, x: Array, t: int, actions: Array, rng: np.random.Generator
-    ) -> tuple[Array, int]:
-        returns, steps = np.zeros(actions.shape[2]), 0
-        live, now = np.arange(len(returns)), np.tile(x, (len(returns), 1))
-        stretch = max(
-            1, min(STRETCH if "done" in self.kernels else len(actions), MOST_ROWS // len(returns))
-        )
-        for h in range(0, len(actions), stretch):
-            u = actions[h : h + stretch].transpose(2, 0, 1)[live]
-            after = self.paths(now, u)
-            before = np.hstack([now[:, None], after[:, :-1]])
-            times = np.tile(t + h + np.arange(u.shape[1]), len(live))
-            before, u, arrivals = (part.reshape(len(times), -1) for part in (before, u, after))
-            scored = self.score(before, u, arrivals, times, window)
-            reward, done = (part.reshape(len(live), -1) for part in scored[1:])
-            counts = done.cumsum(axis=1) == done  # up to the first step that ends it
-            returns[live] += reward.sum(axis=1, where=counts)
-            steps += int(counts.sum())
-            going = ~done.any(axis=1)
-            live, now = live[going], after[going, -1]
-            if not len(live):
-                break
-        return returns, steps
 
 
 class CopyDynamics(BatchedDynamics):

@@ -27,12 +27,17 @@ MODELLED = {
     "toy_text.cliffwalking": "table.Table",
     "toy_text.frozen_lake": "table.Table",
     "toy_text.taxi": "table.Table",
+    "mujoco.ant_v5": "robots.Ant",
     "mujoco.half_cheetah_v5": "robots.Runner",
     "mujoco.hopper_v5": "robots.Hopper",
+    "mujoco.humanoid_v5": "robots.Humanoid",
+    "mujoco.humanoidstandup_v5": "robots.HumanoidStandup",
     "mujoco.inverted_double_pendulum_v5": "robots.InvertedDoublePendulum",
     "mujoco.inverted_pendulum_v5": "robots.InvertedPendulum",
+    "mujoco.pusher_v5": "robots.Pusher",
     "mujoco.reacher_v5": "robots.Reacher",
     "mujoco.swimmer_v5": "robots.Runner",
+    "mujoco.walker2d_v5": "robots.Walker",
 }
 MAY_OVERRIDE = {"__init__", "render", "close"}  # in a subclass that keeps its parent's equations
 STEPS_IF_UNLIMITED = 1000
@@ -143,8 +148,7 @@ def disagreement(task: GymTask, steps: int = PROBE_STEPS) -> str:
         u = task.actions.sample(rng, 1)[0]
         x_model, reward_model, done_model = task.predict_step(world.inner, x, u)
         x, reward, done = world.step(u)
-        compared = slice(-1 if task.opaque else None)  # equal snapshots need not be equal bytes
-        if not np.allclose(task.difference(x_model, x)[compared], 0, atol=1e-5):
+        if not task.same_state(x_model, x):
             return f"the state differs after step {world.t}"
         if not abs(reward_model - reward) <= task.tolerance + 1e-5 * max(1.0, abs(reward)):
             return f"step {world.t} gives reward {reward:.6g}, not {reward_model:.6g}"

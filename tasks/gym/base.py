@@ -98,6 +98,11 @@ class GymTask(Task):
         x_next = np.array(self.dynamics(x, action, np.empty(0), 0))
         return x_next, self.reward(x, action, x_next, 0), self.done(x, action, x_next, 0)
 
+    def same_state(self, a: Array, b: Array) -> bool:
+        """Whether the model's state passes for the environment's."""
+        compared = slice(-1 if self.opaque else None)  # equal snapshots need not be equal bytes
+        return np.allclose(self.difference(a, b)[compared], 0, atol=1e-5)
+
     # Names
 
     @property

@@ -96,8 +96,9 @@ def test_an_edited_model_travels_with_its_edit():
 
 
 def test_copies_keep_the_state_that_deepcopy_loses():
-    episode = run_episode(gym_task("Ant-v5", steps=6), Shooting(samples=2), hold=3, horizon=3,
-                          keep_plans=True)  # fmt: skip
+    task = gym_task(gymnasium.wrappers.ClipReward(gymnasium.make("Ant-v5"), -99, 99), steps=6)
+    episode = run_episode(task, Shooting(samples=2), hold=3, horizon=3, keep_plans=True)
+    assert "copies" in episode.slow_because
     assert episode.plans[1].predicted_return == pytest.approx(episode.rewards[3:].sum(), abs=1e-12)
 
 
