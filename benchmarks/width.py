@@ -12,8 +12,9 @@ from cases import stopwatch
 from cases.chains import Chain, ThreeLinks, Uncompiled
 from threadpoolctl import threadpool_limits
 
-from compare.controller import Conditions, Controller
+from compare.conditions import Conditions
 from compare.fitting import ready
+from compare.loop import RecedingHorizon
 from compare.report.render import Table
 from compare.specs import resolve
 from models import PE, Known, Ridge
@@ -35,14 +36,14 @@ def measure(name, dynamics, budget=BUDGET, horizon=None, seconds=0.1):
         return None
     task, world = dynamics.task, dynamics.task.world()
     x = world.reset(seed=77)
-    Controller(planner, dynamics, rules, 0).act(0, x)  # loads the compiled code
+    RecedingHorizon(planner, dynamics, rules, 0)(x)  # loads the compiled code
     tracemalloc.start()
-    Controller(planner, dynamics, rules, 0).act(0, x)
+    RecedingHorizon(planner, dynamics, rules, 0)(x)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    controller, began = Controller(planner, dynamics, rules, 0), time.perf_counter()
-    for t in range(task.steps):
-        x, _, done = world.step(controller.act(t, x))
+    controller, began = RecedingHorizon(planner, dynamics, rules, 0), time.perf_counter()
+    for _ in range(task.steps):
+        x, _, done = world.step(controller(x))
         if done or time.perf_counter() - began > seconds:
             break
     return 1e9 * controller.seconds / controller.meter.transitions, peak

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 # ruff: noqa: F401
 if TYPE_CHECKING:
-    from compare.controller import Unsupported
+    from compare.conditions import Unsupported
+    from compare.controller import Controller
     from compare.harness import Episode, run_episode
     from compare.learning import learn, pets
     from compare.report.results import Results
@@ -14,9 +15,10 @@ if TYPE_CHECKING:
     from compare.tuning import tune
 
 _HOMES = {
+    "Controller": "controller",
     "Episode": "harness",
     "Results": "report.results",
-    "Unsupported": "controller",
+    "Unsupported": "conditions",
     "learn": "learning",
     "pets": "learning",
     "read_transitions": "storage.logs",

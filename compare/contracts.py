@@ -9,7 +9,7 @@ import cloudpickle
 import numpy as np
 
 from compare import fitting
-from compare.controller import Unsupported
+from compare.conditions import Unsupported
 from compare.harness import run_episode
 from models import Known, Model
 from planners import Planner, Random, Shooting

@@ -1,144 +1,132 @@
-"""Model-predictive control: a controller that replans, and the one loop that acts."""
+"""`Controller`: any planner on any model, as `u = controller(x)` in a loop of your own."""
 
-import time
-from dataclasses import replace
-from typing import Annotated, Any
+import math
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
-import psutil
-from numba.core import event
 
-from compare import defaults
-from models import Dynamics
-from planners import Plan, Planner, PlanningError, Problem
-from planners.problem import Meter
-from tasks import InputError, Simulation, Task, World
-from tasks.seeding import SeededWorld
-from tasks.settings import Array, Between, NonNegative, Settings
-from tasks.task import Steps
+from compare.conditions import Conditions
+from compare.fitting import ready
+from compare.loop import RecedingHorizon, compile_seconds
+from models import Dynamics, Known, Model
+from planners import Planner, Problem
+from tasks import InputError, Task
+from tasks.gym import gym_task, is_environment
+from tasks.seeding import seeded_globals
+from tasks.settings import Array, Whole, require
 
-Budget = Annotated[int, Between(1, 10**10, "from 1 to 10,000,000,000")]
+if TYPE_CHECKING:
+    from gymnasium import Env
 
-
-class Unsupported(InputError):
-    """This planner cannot take this task, model or budget."""
-
-
-class Conditions(Settings):
-    """What an episode is run under, apart from its task, model, planner and seed."""
-
-    budget: Budget | None = None  # transitions a control step; None for a planner that is `sized`
-    horizon: Steps | None = None  # the task's own unless given
-    hold: Steps = 1  # steps between decisions
-    noise: NonNegative = 0.0  # see `Simulation`
-    push: NonNegative = 0.0
-    tail: bool = False  # add the task's terminal value at the horizon
-
-    def horizon_for(self, task: Task) -> int:
-        horizon = min(self.horizon or task.horizon, task.steps)
-        if min(self.hold, task.steps) > horizon:
-            raise InputError(
-                f"hold ({self.hold}) is longer than the horizon on {task.label} ({horizon}); "
-                "lower the one or raise the other"
-            )
-        if self.tail and not task.defines("tail"):
-            raise InputError(f"{task.label} has no tail value; give it a `tail` method")
-        return horizon
-
-    def problem(self, dynamics: Dynamics, t: int = 0, **options: Any) -> Problem:
-        budget = self.budget and self.budget * self.hold
-        task = dynamics.task
-        return Problem(
-            task, dynamics, budget=budget, horizon=self.horizon, t=t, tail=self.tail, **options
-        )
+REHEARSED_STEPS = 3  # a planner's first decision takes other paths than its later ones
+MOST_REHEARSALS = 10
 
 
-class Controller:
-    """Replans every `hold` steps, and counts the transitions and seconds that planning takes."""
+class Controller(RecedingHorizon):
+    """Call it with each state, for the action. The other keywords are those of `Conditions`.
 
-    def __init__(self, planner: Planner, dynamics: Dynamics, conditions: Conditions, seed: int):
-        if conditions.budget is None and not planner.sized:
-            conditions = conditions.replace(budget=defaults.BUDGET)
-        self.planner, self.dynamics, self.conditions = planner, dynamics, conditions
-        self.rng = np.random.default_rng([seed, 1])  # the world draws from `seed` alone
-        self.plan: Plan | None = None
-        self.seconds, self.decisions = 0.0, 0
-        self._earlier, self._latest = Meter(), Meter()  # a plan may still spend as it acts
+    It runs without end, unless it is `episodic` or the task has a final reward or constraints.
+    """
+
+    def __init__(
+        self,
+        task: "Task | Env[Any, Any]",
+        planner: Planner,
+        budget: int | None = None,
+        seed: int = 0,
+        *,
+        model: Model | Dynamics | None = None,
+        episodic: bool = False,
+        **settings: Any,
+    ) -> None:
+        require("seed", seed, Whole)
+        require("episodic", episodic, bool)
+        require_kind("planner", planner, Planner)
+        conditions = Conditions(budget=budget, **settings)
+        task = cast(Task, gym_task(task) if is_environment(task) else task)
+        self.episodic = episodic
+        self.model = prepared(task, model, conditions)
+        with seeded_globals():
+            dynamics = self.model if isinstance(self.model, Dynamics) else self.model.bind(task)
+        Problem(task, dynamics)  # refuses a model that is bound to another task
+        super().__init__(planner, dynamics, conditions, seed)
+        self.require_supported()
+        if conditions.deadline or self.model is not dynamics:
+            self._rehearse()
 
     @property
-    def meter(self) -> Meter:
-        total = replace(self._earlier)
-        total.add(self._latest)
-        return total
+    def task(self) -> Task:
+        """With the settings of the last `update`."""
+        return self.dynamics.task
 
-    def require_supported(self) -> None:
-        planner, problem = self.planner, self.conditions.problem(self.dynamics)
-        if reason := planner.unsupported(problem):
-            raise Unsupported(f"{planner.label} {reason}")
-        check_memory(planner.memory(problem), planner.label)
+    def reset(self) -> None:
+        super().reset()
+        self.steps = self._steps_on(self.dynamics)
 
-    def act(self, t: int, x: Array, trace: bool = False) -> Array:
-        with event.install_timer("numba:compiler_lock", self._exclude):
-            began = time.perf_counter()
-            if self.plan is None or t >= self.plan.start + self.conditions.hold:
-                problem = self.conditions.problem(self.dynamics, t, rng=self.rng, trace=trace)
-                self.plan = self.planner.decide(problem, x, self.plan, self.rng)
-                self.decisions += 1
-                self._earlier.add(self._latest)
-                self._latest = problem.meter
-            self.plan.problem.deciding = True
-            u = np.array(self.plan.action(t, x), dtype=float, ndmin=1)
-            self.plan.problem.deciding = False
-            self.seconds += time.perf_counter() - began
-        space = self.dynamics.task.actions
-        if not space.contains(u):
-            raise PlanningError(f"{self.planner.label} chose {u.tolist()}, which is not in {space}")
-        return u
+    def _steps_on(self, dynamics: Dynamics) -> float:
+        task, constraints = dynamics.task, dynamics.constraints
+        final = task.defines("final_reward") or (constraints and constraints.is_final.any())
+        return task.steps if self.episodic or final else math.inf
 
-    def _exclude(self, compile_seconds: float) -> None:
-        self.seconds -= compile_seconds
+    def __call__(self, x: Any) -> Array:
+        try:
+            return super().__call__(x)
+        except LookupError:  # perhaps the horizon has passed the end of a table that t indexes
+            if (end := self._end_of_table(self._measured(x))) is None:
+                raise
+        self.steps = end
+        return super().__call__(x)
 
+    def _end_of_table(self, x: Array) -> int | None:
+        """The first step ahead that the task cannot take, if it can take those before."""
+        dynamics, x, u = self.dynamics, x[None], self.task.actions.rest[None]
+        first = max(self.t - 1, 0)
+        ahead = self.conditions.predicted_steps + (self.conditions.horizon or self.task.horizon)
+        for t in range(first, self.t + ahead):
+            try:
+                dynamics.constraint_values((x, u, dynamics.step(x, u, t).x_next, np.array([t])))
+            except LookupError:
+                return t if t > first else None
+        return None
 
-class ControlLoop:
-    """A controller and a world. Each pass through the loop is `step(decide())`."""
-
-    def __init__(self, controller: Controller, world: World, seed: int) -> None:
-        self.controller, self.world = controller, SeededWorld(world)
-        self.states = [self.world.reset(seed)]
-        self.actions: list[Array] = []
-        self.rewards: list[float] = []
-        self.done = False
-
-    @property
-    def t(self) -> int:
-        return len(self.actions)
-
-    def decide(self, trace: bool = False) -> Array:
-        return self.controller.act(self.t, self.states[-1], trace)
-
-    def step(self, u: Array) -> None:
-        x, reward, done = self.world.step(u)
-        if not (np.isfinite(x).all() and np.isfinite(reward)):
-            raise PlanningError(
-                f"the world gave state {x.tolist()} and reward {reward} at step {self.t}"
-            )
-        self.states.append(x)
-        self.actions.append(u)
-        self.rewards.append(reward)
-        self.done = done or self.t == self.controller.dynamics.task.steps
-
-
-def python_fallback(dynamics: Dynamics, world: Simulation) -> Dynamics | None:
-    """The same model in plain Python, if its compiled code disagrees with a real step so far."""
-    if world.departure:
-        raise InputError(world.departure)
-    return dynamics.corrected(world.log)
-
-
-def check_memory(size: float, planner: str, workers: int = 1) -> None:
-    if size > 2**26 and size * workers > (memory := psutil.virtual_memory().total) / 2:
-        raise InputError(
-            f"{planner} would need about {size * workers / 2**30:,.1f} GB in {workers} "
-            f"process(es), and this machine has {memory / 2**30:.0f} GB; "
-            "lower the budget, the horizon or --jobs"
+    def _why_over(self) -> str:
+        if self.steps == self._steps_on(self.dynamics):
+            return super()._why_over()
+        return (
+            f"{self.task.label} looks t up in a table that ends before step {self.steps}; "
+            "call reset(), update the table, or index it by min(t, len(table) - 1)"
         )
+
+    @seeded_globals()
+    def _rehearse(self) -> None:
+        """Take the first steps on the model until that compiles nothing, and then forget them."""
+        start = np.ravel(self.task.start(np.random.default_rng(0)))
+        for _ in range(MOST_REHEARSALS):  # under a deadline, compiling cuts a decision short
+            x, compiled = start, compile_seconds()
+            for t in range(int(min(REHEARSED_STEPS * self.conditions.hold, self.steps))):
+                (x,), _, (done,) = self.dynamics.step(x[None], self(x)[None], t)
+                if done or not np.isfinite(x).all():
+                    break
+            self.reset()
+            if compile_seconds() == compiled:
+                break
+
+
+def prepared(
+    task: Task, model: Model | Dynamics | None, conditions: Conditions
+) -> Model | Dynamics:
+    """The model, fitted if it is a learner, once the task and the conditions have been checked."""
+    conditions.horizon_for(require_kind("task", task, Task))
+    if isinstance(model, Dynamics):
+        return model
+    task.verify()
+    given = require_kind("model", model or Known(), Model)
+    return ready(given, task, noise=conditions.noise, push=conditions.push)
+
+
+def require_kind(name: str, value: Any, kind: type) -> Any:
+    if isinstance(value, type) and issubclass(value, kind):
+        raise InputError(f"{name} is the class {value.__name__}; make one, as {value.__name__}()")
+    if not isinstance(value, kind):
+        raise InputError(f"{name} must be a {kind.__name__}, not {value!r}")
+    return value

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from platformdirs import user_cache_path
 
-from compare.controller import Conditions, Controller, ControlLoop
+from compare.conditions import Conditions
+from compare.loop import ControlLoop, RecedingHorizon
 from compare.storage.files import write_whole
 from compare.storage.identity import fingerprint
 from models import MODELS, Dataset, Ensemble, Identified, Known, Learner, Model, load_model
@@ -44,7 +45,7 @@ def collect(task: Task, rows: int, seed: int = 0, noise: float = 0.0, push: floa
     episodes: list[ControlLoop] = []
     while collected < rows:
         episode_seed = FIRST_DATA_SEED + (100_003 * seed + len(episodes)) % 10**8
-        controller = Controller(RandomExploration(), dynamics, conditions, episode_seed)
+        controller = RecedingHorizon(RandomExploration(), dynamics, conditions, episode_seed)
         episodes.append(loop := ControlLoop(controller, task.world(noise, push), episode_seed))
         while not loop.done and loop.t < steps:
             loop.step(loop.decide())

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from compare.controller import Conditions, Controller, ControlLoop, python_fallback
-from compare.fitting import ready
+from compare.conditions import Conditions
+from compare.controller import Controller, prepared, require_kind
+from compare.loop import ControlLoop, python_fallback
 from models import Dynamics, Known, Model
 from models.kernels.build import SlowTaskWarning
-from planners import Plan, Planner, Problem
+from planners import Plan, Planner
 from planners.problem import Meter
 from tasks import InputError, Simulation, Task, World
 from tasks.gym import gym_task, is_environment
@@ -37,6 +38,7 @@ class Episode:
     decisions: int
     meter: Meter
     plan_seconds: float  # without compiling
+    missed: float | None  # under a deadline, the share of decisions that took over 1.1 times it
     slow_because: str  # why the model was not compiled; empty if it was
     plans: list[Plan]  # with `keep_plans` or `trace`
     audited_returns: list[tuple[float, float]]  # with `audit`: each plan's (predicted, true)
@@ -105,7 +107,7 @@ class Episode:
             f"{self.planner.label} on {self.task.label}: return {self.total_reward:.6g} in "
             f"{self.steps} steps{verdict}; {self.transitions / self.steps:,.0f} transitions "
             f"per step, {1000 * self.plan_seconds / self.decisions:.3g} ms per decision"
-        )
+        ) + ("" if self.missed is None else f", {self.missed:.1%} of deadlines missed")
 
 
 @seeded_globals()
@@ -132,33 +134,32 @@ def run_episode(
         task = gym_task(env)
         if world is None:
             world = simulation = task.world(noise, push, env)
-    task = cast(Task, require_kind("task", task, Task))
-    conditions.horizon_for(task)
-    if not isinstance(model, Dynamics):
-        task.verify()
-        model = require_kind("model", model or Known(), Model)
-        model = ready(model, task, noise=noise, push=push).bind(task)
-    Problem(task, model)  # refuses a model that is bound to another task
+    task = cast(Task, task)
+    model = prepared(task, model, conditions)
+    model = model if isinstance(model, Dynamics) else model.bind(task)
     true_model = Known().bind(task) if audit else None
     if world is None:
         world = simulation = task.world(noise, push)
 
     def play(dynamics: Dynamics) -> Episode:
-        controller = Controller(planner, dynamics, conditions, seed)
-        controller.require_supported()
+        controller = Controller(
+            task, planner, budget, seed, model=dynamics, episodic=True, **settings
+        )
+        controller.trace = trace
         loop, plans, audited = ControlLoop(controller, world, seed), [], []
         while not loop.done:
-            u = loop.decide(trace)
-            if (plan := controller.plan) and plan.start == loop.t:
+            earlier, u = controller.plan, loop.decide()
+            if (plan := controller.plan) and plan is not earlier:
                 plans += [plan] if keep_plans or trace else []
                 audited += [_audit(plan, true_model)] if true_model else []
             loop.step(u)
         success = dynamics.task.success(loop.states[-1])
+        missed = controller.missed / controller.decisions if conditions.deadline else None
         return Episode(
             dynamics.task, planner, np.array(loop.states), np.array(loop.actions),
             np.array(loop.rewards), None if success is None else bool(success),
-            controller.decisions, controller.meter, controller.seconds, dynamics.slow_because,
-            plans, audited, dynamics,
+            controller.decisions, controller.meter, controller.seconds, missed,
+            dynamics.slow_because, plans, audited, dynamics,
         )  # fmt: skip
 
     episode = play(model)
@@ -175,11 +176,3 @@ def _audit(plan: Plan, true_model: Dynamics) -> tuple[float, float]:
     actions = problem.padded(plan.actions)
     problem.meter, problem.budget = accounts
     return problem.forecast_return(actions), problem.forecast_return(actions, true_model)
-
-
-def require_kind(name: str, value: Any, kind: type) -> Any:
-    if isinstance(value, type) and issubclass(value, kind):
-        raise InputError(f"{name} is the class {value.__name__}; make one, as {value.__name__}()")
-    if not isinstance(value, kind):
-        raise InputError(f"{name} must be a {kind.__name__}, not {value!r}")
-    return value

@@ -12,7 +12,7 @@ from typing import Any
 
 import cloudpickle
 
-from compare.harness import require_kind
+from compare.controller import require_kind
 from models import MODELS, Model, load_model
 from planners import PLANNERS, Planner
 from tasks import TASKS, InputError, Task

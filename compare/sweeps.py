@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from compare import defaults, fitting
-from compare.controller import Conditions, check_memory
+from compare.conditions import Conditions, check_memory
 from compare.execution.jobs import BoundModel, Pairing, Row
 from compare.execution.runner import execute, worker_count
 from compare.report.results import Results
@@ -58,9 +58,10 @@ class Experiment:
     def add(self, pairing: Pairing, probe: BoundModel | None = None) -> None:
         if (key := tuple(sorted(pairing.labels.items()))) in self.pairings:
             return
-        problem = pairing.conditions.problem((probe or pairing.bound).dynamics)
+        conditions, dynamics = pairing.conditions, (probe or pairing.bound).dynamics
+        problem = conditions.problem(dynamics, deadline=conditions.deadline)
         try:
-            reason = pairing.planner.unsupported(problem)
+            reason = conditions.refusal(pairing.planner, dynamics)
             size = 0.0 if reason else pairing.planner.memory(problem)
         except Exception as error:
             raise InputError(f"{pairing.labels['planner']} is broken: {explain(error)}") from error
@@ -91,13 +92,18 @@ def check_size(episodes: int) -> None:
 
 
 def grid(
-    planner: Planner, budgets: Any, horizons: Any, usual: Sequence[int], **settings: Any
-) -> list[Conditions]:
+    planner: Planner, budgets: Any, horizons: Any, usual: Sequence[int], deadlines: Any = None,
+    **settings: Any,
+) -> list[Conditions]:  # fmt: skip
     """The conditions that a planner runs under."""
+    if "deadline" in settings:
+        raise InputError("a sweep takes `deadlines`, as it takes `budgets`")
     if budgets is None:
-        budgets = [None] if planner.sized else usual
-    pairs = itertools.product(listed(horizons), listed(budgets))
-    return list(dict.fromkeys(Conditions(horizon=h, budget=b, **settings) for h, b in pairs))
+        budgets = [] if deadlines else [None] if planner.sized else usual
+    limits = [{"budget": budget} for budget in listed(budgets)]
+    limits += [{"deadline": deadline} for deadline in listed(deadlines or [])]
+    pairs = itertools.product(listed(horizons), limits)
+    return list(dict.fromkeys(Conditions(horizon=h, **limit, **settings) for h, limit in pairs))
 
 
 def labels(task_label: str, bound: BoundModel, conditions: Conditions, **names: Any) -> Row:
@@ -117,12 +123,17 @@ def design(
     data: Any = None,
     equal_candidates: bool = False,
     reference: bool = True,
+    deadlines: Any = None,
     **settings: Any,
 ) -> Experiment:
     """Add the pairings of a sweep to an experiment; bad input is refused before any training."""
     require("fits", fits, Fits)
     tasks, horizons = listed(tasks), listed(horizons)  # each is gone through more than once
-    budgets = None if budgets is None else listed(budgets)
+    budgets, deadlines = (
+        None if given is None else listed(given) for given in (budgets, deadlines)
+    )
+    if deadlines and equal_candidates:
+        raise InputError("equal candidates scale a budget; leave out that or the deadline")
     data = read_transitions(Path(data)) if isinstance(data, str | Path) else data
     disturbances = {name: settings.get(name, 0.0) for name in ("noise", "push")}
     named_tasks = experiment.named("task", tasks)
@@ -132,7 +143,7 @@ def design(
     if (data is not None or fits > 1) and not learning:
         raise InputError("data and fits are for a learned model; add one, such as --model pe")
     grids = {
-        label: grid(planner, budgets, horizons, defaults.SWEEP_BUDGETS, **settings)
+        label: grid(planner, budgets, horizons, defaults.SWEEP_BUDGETS, deadlines, **settings)
         for label, planner in named_planners.items()
     }
     for task in named_tasks.values():
@@ -159,8 +170,18 @@ def design(
 
     # With disturbances that it is not told of, `optimal` would not be.
     solvable = [task for task in listed(tasks) if method(resolve("task", task)[1])]
-    if solvable and reference and OPTIMAL not in named_planners and not any(disturbances.values()):
-        design(experiment, solvable, OPTIMAL, budgets, "known", horizons, **settings)
+    disturbed = any(map(settings.get, ("noise", "push", "delay", "sensor_noise")))
+    if solvable and reference and OPTIMAL not in named_planners and not disturbed:
+        design(
+            experiment,
+            solvable,
+            OPTIMAL,
+            budgets,
+            "known",
+            horizons,
+            deadlines=deadlines,
+            **settings,
+        )
     return experiment
 
 
@@ -202,7 +223,8 @@ def sweep(
     """Run every pairing on the same seeds. Tasks, planners and models are objects or typed names.
 
     `random` is always added, and `optimal` where it can be computed. The other keywords are
-    `models`, `horizons`, `fits`, `data`, `equal_candidates`, `hold`, `noise`, `push` and `tail`.
+    `models`, `horizons`, `deadlines`, `fits`, `data`, `equal_candidates`, and the rest of
+    `Conditions`: `hold`, `noise`, `push`, `tail`, `delay`, `predict` and `sensor_noise`.
     With `out`, episodes are stored as they finish, those already there are not run again, and the
     report is written beside them.
     """

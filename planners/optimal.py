@@ -55,7 +55,8 @@ class OptimalPlan(Plan):
         self.policy = policy
 
     def action(self, t: int, x: Array) -> Array:
-        return self.policy(t, x)
+        """A run without end always has the task's whole `steps` ahead."""
+        return self.policy(t if self.problem.steps < np.inf else 0, x)
 
 
 class Optimal(Planner):
@@ -69,6 +70,8 @@ class Optimal(Planner):
         return OptimalPlan(problem, _policies[problem._model])
 
     def unsupported(self, problem: Problem) -> str | None:
+        if problem.time_varying and problem.steps == np.inf:
+            return "needs an episode that ends, on a task that changes with t"
         if method(problem._task):
             return None
         if problem.constraints:

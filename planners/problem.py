@@ -51,6 +51,7 @@ class Problem:
         deadline: float | None = None,
         horizon: int | None = None,
         t: int = 0,
+        steps: float | None = None,  # at which the run ends, if not at the task's; may be infinite
         rng: np.random.Generator | None = None,
         tail: bool = False,
         trace: bool = False,
@@ -61,8 +62,13 @@ class Problem:
                 f"the model is bound to {self._model.task.label}, not {task.label}; bind it again"
             )
         self._rng = rng or np.random.default_rng(0)
-        self.t, self.horizon = t, min(horizon or task.horizon, task.steps - t)
-        last = t + self.horizon == task.steps
+        self.steps = steps or task.steps
+        if t >= self.steps:
+            raise InputError(
+                f"{task.label} ends at step {self.steps}; a Controller goes on from there"
+            )
+        self.t, self.horizon = t, int(min(horizon or task.horizon, self.steps - t))
+        last = t + self.horizon == self.steps
         self._window, self._tail = Window(t + self.horizon, tail and not last), tail
         self.budget = math.inf if budget is None else budget
         self.deadline = deadline  # in seconds, in place of a budget

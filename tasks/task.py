@@ -147,6 +147,11 @@ class Task(Settings):
                 "gives its reward only by being stepped; use the known model, or write it as a Task"
             )
 
+    def require_continuous_states(self, disturbance: str) -> None:
+        if self.states or self.opaque:
+            kind = "finitely many states" if self.states else "a state that cannot be set"
+            raise InputError(f"{self.label} has {kind}; leave out {disturbance}")
+
     def defines(self, function: str) -> bool:
         return getattr(type(self), function) is not getattr(Task, function)
 

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
-from tasks.errors import InputError
 from tasks.settings import Array
 
 if TYPE_CHECKING:
@@ -42,9 +41,8 @@ class Simulation:
     """
 
     def __init__(self, task: "Task", noise: float = 0.0, push: float = 0.0) -> None:
-        if (task.states or task.opaque) and (noise or push):
-            kind = "finitely many states" if task.states else "a state that cannot be set"
-            raise InputError(f"{task.label} has {kind}; leave out noise and push")
+        if noise or push:
+            task.require_continuous_states("noise and push")
         self.task, self.noise, self.push = task, noise, push
         self.push_times = {task.steps * quarter // 4 for quarter in (1, 2, 3)}
         self.log: list[RealStep] = []

@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
 
 def _conditions(options: Namespace) -> dict[str, Any]:
-    return {name: getattr(options, name) for name in ("hold", "noise", "push", "tail")}
+    names = "hold", "noise", "push", "tail", "delay", "predict", "sensor_noise"
+    return {name: getattr(options, name) for name in names}
 
 
 def compare_command(options: Namespace) -> int:
@@ -35,7 +36,8 @@ def compare_command(options: Namespace) -> int:
         training = {"fits": options.fits, "data": options.data} if tasks is sweeps[-1][0] else {}
         design(
             experiment, tasks, options.planner, options.budget, models, options.horizon,
-            equal_candidates=options.equal_candidates, **training, **_conditions(options),
+            equal_candidates=options.equal_candidates, deadlines=options.deadline, **training,
+            **_conditions(options),
         )  # fmt: skip
     return _sweep_and_report(experiment, seeds, options)
 
@@ -108,7 +110,7 @@ def run_command(options: Namespace) -> int:
     folder = new_folder(options.out, f"run-{slug(task_label, planner_label)}")
     episode = run_episode(
         task, planner, options.budget, options.seed, model=model, horizon=options.horizon,
-        trace=options.gif, **_conditions(options),
+        deadline=options.deadline, trace=options.gif, **_conditions(options),
     )  # fmt: skip
     print(episode)
     folder.mkdir(parents=True, exist_ok=True)

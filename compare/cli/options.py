@@ -62,6 +62,17 @@ class Parser(argparse.ArgumentParser):
         self.number("--hold", "the steps between plans", 1)
         self.number("--push", "the size of three random pushes to the state", 0.0, **REAL)
         self.switch("--tail", "add the task's terminal value at the horizon")
+        self.number(
+            "--delay", "the steps from choosing an action to applying it", 0, metavar="STEPS"
+        )
+        ignored = "plan as if there were no delay, without predicting the state across it"
+        self.add_argument("--no-predict", dest="predict", action="store_false", help=ignored)
+        blur = "the standard deviation of the error in each coordinate that the planner sees"
+        self.number("--sensor-noise", blur, 0.0, type=float, metavar="SD")
+
+    def deadline(self, **how: Any) -> None:
+        meaning = "the time for a decision, such as 5ms or 0.1s, in place of a budget"
+        self.option("--deadline", meaning, type=seconds, metavar="TIME", **how)
 
     def sweeping(self, seeds: int, first_seed: int = 0, **names: Any) -> None:
         self.episode(**{"planner": defaults.SWEEP_PLANNERS, "model": (defaults.MODEL,)} | names)
@@ -96,6 +107,14 @@ def whole(text: str) -> int:
     return int(value)
 
 
+def seconds(text: str) -> float:
+    """From 500us, 5ms, 0.1s or 0.1."""
+    found = re.fullmatch(r"(\d+\.?\d*|\.\d+) ?(s|ms|us|µs|)", text)
+    if not found or (not found[2] and float(found[1]) >= 1):  # a bare 5 seldom means 5 s
+        raise argparse.ArgumentTypeError(f"expected a time such as 5ms or 2s, not '{text}'")
+    return float(found[1] + {"ms": "e-3", "us": "e-6", "µs": "e-6"}.get(found[2], ""))
+
+
 def parser() -> Parser:
     top = Parser(prog="planlab", description=f"Compare planners under one budget: {BUDGET}.")
     commands = top.add_subparsers(dest="command", metavar="COMMAND")
@@ -105,6 +124,7 @@ def parser() -> Parser:
 
     command = add("compare", "Make tables and figures of each planner's return against its budget.")
     command.sweeping(defaults.SWEEP_SEEDS, task=defaults.SWEEP_TASKS, budget=defaults.SWEEP_BUDGETS)
+    command.deadline(**MANY)
     command.reporting()
     command.number("--fits", "the number of times to train each learned model", 1)
     command.option("--data", "transitions to train on", shown="random exploration", metavar="FILE")
@@ -113,6 +133,7 @@ def parser() -> Parser:
 
     command = add("run", "Run one episode, and draw it.")
     command.episode()
+    command.deadline()
     command.conditions()
     command.number("--seed", "the episode's seed", 0)
     command.switch("--gif", "also animate it, as `explore` shows it")

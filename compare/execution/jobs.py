@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from compare.controller import Conditions
+from compare.conditions import Conditions
 from compare.harness import Episode, run_episode
 from compare.storage.identity import probe
 from compare.storage.machines import machine
@@ -128,6 +128,7 @@ def describe(episode: Episode) -> Row:
         "hessians": meter.hessians,
         "candidates": meter.candidates,
         "plan_seconds": episode.plan_seconds,
+        "missed": episode.missed,
         "predicted": predicted,
         "rescored": rescored,
         "compiled": not episode.slow_because,

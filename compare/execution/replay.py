@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from compare.controller import Conditions
+from compare.conditions import Conditions
 from compare.execution.jobs import Pairing, Row
 from compare.execution.workers import Job
 from compare.storage import store
@@ -20,13 +20,17 @@ OUTCOMES = ["return", "success", "violation", "tolerance", "steps", "transitions
 
 
 def replays(stored: pd.DataFrame, pairings: list[Pairing]) -> list[Job]:
-    """One seed of each stored cell whose task, model and planner are in use again."""
+    """One seed of each stored cell whose task, model and planner are in use again.
+
+    An episode under a deadline never comes out the same twice, so it shows nothing.
+    """
     named: dict[tuple[Any, ...], list[Pairing]] = {}
     for pairing in pairings:
         key = pairing.keys(0)[0]
         named.setdefault((store.key(key, NAMES), "trial" in key), []).append(pairing)
     cell = [name for name in store.KEY if name not in ("seed", "trial")]
-    rows = stored[stored["status"] == "ok"].assign(learns=stored["trial"].notna())
+    rows = stored.assign(learns=stored["trial"].notna())
+    rows = rows[(rows["status"] == "ok") & rows["deadline"].isna()]
     rows = rows.sort_values("machine", key=lambda names: names == machine(), kind="stable")
     jobs: list[Job] = []
     for row in store.records(rows.drop_duplicates([*cell, "learns"], keep="last")):

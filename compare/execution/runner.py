@@ -20,6 +20,8 @@ from compare.execution.workers import Job, Pool, Processes
 from compare.report.results import Results, in_order
 from compare.storage import store
 from compare.storage.folder import open_folder
+from compare.storage.machines import machine
+from tasks import InputError
 from tasks.seeding import seeded_globals
 from tasks.settings import Between, require
 
@@ -46,6 +48,11 @@ def execute(
 ) -> Results:
     """Run whatever `out` does not hold yet, and try its failed episodes again."""
     count, rows = worker_count(jobs), list[Row]()
+    if timed := any(pairing.conditions.deadline for pairing in pairings):
+        if scheduler:
+            raise InputError("a deadline is measured on one machine; leave out --scheduler")
+        # A whole core for each episode, and one for this process and the rest of the system.
+        count = max(1, min(count, joblib.cpu_count(only_physical_cores=True) - 1))
     with ExitStack() as stack:
         pool: Pool | None = stack.enter_context(closing(Cluster(scheduler))) if scheduler else None
         stack.enter_context(threadpool_limits(1))  # as in the workers
@@ -68,6 +75,8 @@ def execute(
             folder.check(definitions, tasks)
             if folder.record["runs"]:
                 stored = folder.episodes.rows
+                if timed:
+                    store.require_one_machine(stored, "choose another --out", machine())
                 check_replays(play(replays(stored, pairings), "replays"), stored, folder.path)
             folder.begin(run, tasks, seeds)
             table = folder.episodes

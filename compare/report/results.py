@@ -53,7 +53,9 @@ class Results:
             commands += [run["command"] for run in record["runs"] if run.get("command")]
         if not sum(map(len, frames)):
             raise InputError(f"{places[0]} has no episodes yet; run the sweep again to finish it")
-        frame = _each_once(pd.concat(frames, keys=list(map(str, places))))
+        frame = pd.concat(frames, keys=list(map(str, places)))
+        store.require_one_machine(frame, "report them apart")
+        frame = _each_once(frame)
         order = [label.partition(" ")[2] for label in definitions]
         return cls(in_order(frame, order), commands, Path(places[0]))
 
@@ -116,10 +118,10 @@ def check_baseline(baseline: str | None, planners: list[str]) -> None:
 
 
 def _each_once(frame: pd.DataFrame) -> pd.DataFrame:
-    """Of repeats, which must agree, the first that ran well."""
+    """Of repeats, the first that ran well. They must agree, unless they ran against the clock."""
     frame = frame.sort_values("status", key=lambda status: status != "ok", kind="stable")
     first = frame.groupby(store.KEY, dropna=False)["return"].transform("first")
-    differs = (frame["return"] - first).abs() > 0
+    differs = ((frame["return"] - first).abs() > 0) & frame["deadline"].isna()
     pairs = zip(frame.index[differs], first[differs], frame["return"][differs], strict=True)
     for (place, line), before, now in pairs:
         if not (_is_rounded(now, before) or _is_rounded(before, now)):
@@ -139,7 +141,8 @@ def _is_rounded(short: float, full: float) -> bool:
 def in_order(frame: pd.DataFrame, labels: list[str]) -> pd.DataFrame:
     """As the names were given, whatever order the episodes finished in."""
     rank = {label: i for i, label in enumerate(labels)}
-    columns = [*store.SETTING, "planner", "model", "budget", "model_seed", "seed", "trial"]
+    columns = [*store.SETTING, "planner", "model", "budget", "deadline"]
+    columns += ["model_seed", "seed", "trial"]
     frame = frame.sort_values(["task", "planner", "model"], kind="stable")
     return frame.sort_values(
         columns, key=lambda column: _ranks(column, rank) if column.name in store.TEXT else column

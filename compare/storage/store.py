@@ -14,23 +14,27 @@ import pandas as pd
 from compare.storage.tabular import Part, Sheet
 from tasks import InputError, Task
 
-FORMAT = 2
-SETTING = ["task", "horizon", "hold", "noise", "push", "tail"]  # one table for each
-KEY = [*SETTING, "model", "planner", "budget", "seed", "model_seed", "trial"]  # one row for each
+FORMAT = 3
+# There is one table for each setting, and one row for each key.
+SETTING = ["task", "horizon", "hold", "noise", "push", "tail", "delay", "predict", "sensor_noise"]
+KEY = [*SETTING, "model", "planner", "budget", "deadline", "seed", "model_seed", "trial"]
 COLUMNS = [
-    "task", "model", "planner", "budget", "horizon", "hold", "noise", "push", "tail", "seed",
-    "model_seed", "trial", "status", "return", "success", "violation", "tolerance", "steps",
-    "decisions", "transitions", "model_steps", "jacobians", "hessians", "candidates",
-    "plan_seconds", "predicted", "rescored", "compiled", "machine", "note",
+    "task", "model", "planner", "budget", "deadline", "horizon", "hold", "noise", "push", "tail",
+    "delay", "predict", "sensor_noise", "seed", "model_seed", "trial", "status", "return",
+    "success", "violation", "tolerance", "steps", "decisions", "transitions", "model_steps",
+    "jacobians", "hessians", "candidates", "plan_seconds", "missed", "predicted", "rescored",
+    "compiled", "machine", "note",
 ]  # fmt: skip
 SINCE_FORMAT_2 = ["violation", "tolerance"]
+# What the rows of an older format hold in these columns.
+SINCE_FORMAT_3 = {"deadline": "", "delay": "0", "predict": "1", "sensor_noise": "0", "missed": ""}
 TEXT = ["task", "model", "planner", "status", "machine", "note"]
-FLAGS = ["tail", "success", "compiled"]
+FLAGS = ["tail", "predict", "success", "compiled"]
 WHOLE = [
-    "budget", "horizon", "hold", "seed", "model_seed", "trial", "steps", "decisions",
+    "budget", "horizon", "hold", "delay", "seed", "model_seed", "trial", "steps", "decisions",
     "transitions", "model_steps", "jacobians", "hessians", "candidates",
 ]  # fmt: skip
-_NEVER_BLANK = ["horizon", "hold", "noise", "push", "tail", "seed"]
+_NEVER_BLANK = [*SETTING, "seed"]
 _TRUTH = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 _FORMULA = r"'*[=+\-@]"  # a spreadsheet would run text that starts like this
 
@@ -80,7 +84,8 @@ def read_episodes(path: Path) -> pd.DataFrame:
 
 
 def _episodes(part: Part) -> pd.DataFrame:
-    part.cells = part.cells.assign(**{n: "" for n in SINCE_FORMAT_2 if n not in part.cells})
+    later = dict.fromkeys(SINCE_FORMAT_2, "") | SINCE_FORMAT_3
+    part.cells = part.cells.assign(**{n: text for n, text in later.items() if n not in part.cells})
     if missing := [name for name in COLUMNS if name not in part.cells]:
         raise InputError(
             f"{part.sheet.path} lacks the columns {', '.join(missing)}; use the whole table"
@@ -107,8 +112,13 @@ def _episodes(part: Part) -> pd.DataFrame:
     )
     for name in "return", "violation", "steps", "decisions", "transitions", "plan_seconds":
         part.refuse(ok & frame[name].isna(), name, "a finite number")
-    for name in SINCE_FORMAT_2:
+    for name in *SINCE_FORMAT_2, "delay", "sensor_noise":
         part.refuse(frame[name] < 0, name, "0 or more")
+    part.refuse(frame["deadline"] <= 0, "deadline", "above 0")
+    part.refuse(
+        frame["deadline"].notna() & frame["budget"].notna(), "budget", "blank beside a deadline"
+    )
+    part.refuse(~frame["missed"].fillna(0).between(0, 1), "missed", "from 0 to 1")
     for name in FLAGS:
         part.refuse(~frame[name].fillna(0).isin([0, 1]), name, "0 or 1")
     return frame
@@ -145,6 +155,15 @@ def read_record(folder: Path) -> dict[str, Any]:
 
 class Stale(InputError):
     """A folder's rows were made by something other than what is running now."""
+
+
+def require_one_machine(rows: pd.DataFrame, mend: str, *more: str) -> None:
+    """What a planner does within a deadline depends on the processor."""
+    timed = rows[rows["deadline"].notna() & (rows["status"] == "ok")]
+    if len(machines := sorted({*timed["machine"], *more})) > 1:
+        raise Stale(
+            f"episodes under a deadline cannot be mixed from {' and '.join(machines)}; {mend}"
+        )
 
 
 def merge_definitions(known: dict[str, Any], new: dict[str, Any], where: Path, mend: str) -> None:

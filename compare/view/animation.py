@@ -32,7 +32,7 @@ def picture(frame: Frame, width: int = 960) -> Image.Image:
 
 def frame_of(episode: Episode, t: int) -> Frame:
     """Step t of an episode that kept its plans."""
-    made = [plan for plan in episode.plans if plan.start <= t]
+    made = [plan for plan in episode.plans if plan.start <= t] or episode.plans[:1]  # if delayed
     return Frame(
         episode.planner, episode.dynamics, made[0].problem.horizon,
         episode.states[: t + 1], episode.actions[:t], float(episode.rewards[:t].sum()),

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from compare.controller import Conditions, Controller, ControlLoop, Unsupported, python_fallback
-from compare.harness import require_kind
+from compare.conditions import Conditions, Unsupported
+from compare.controller import require_kind
+from compare.loop import ControlLoop, RecedingHorizon, python_fallback
 from compare.view.frame import Frame
 from compare.view.model_choices import kind_of, model_choices
 from compare.view.search import stages
@@ -26,14 +27,16 @@ class Run(ControlLoop):
     @seeded_globals()
     def __init__(self, planner: Planner, dynamics: Dynamics, conditions: Conditions, seed: int):
         self.simulation, self.seed = dynamics.task.world(conditions.noise), seed
-        super().__init__(Controller(planner, dynamics, conditions, seed), self.simulation, seed)
+        controller = RecedingHorizon(planner, dynamics, conditions, seed)
+        super().__init__(controller, self.simulation, seed)
         self.earlier: list[tuple[int, Array]] = []
         self.previous: Plan | None = None
         self.replan()
 
     def switch(self, planner: Planner, dynamics: Dynamics, conditions: Conditions) -> None:
         """Go on from here with a new controller, which knows nothing of the old one's plans."""
-        self.controller, self.previous = Controller(planner, dynamics, conditions, self.seed), None
+        self.controller = RecedingHorizon(planner, dynamics, conditions, self.seed)
+        self.previous = None
         self.replan()
 
     @property
@@ -43,12 +46,12 @@ class Run(ControlLoop):
     def replan(self) -> None:
         """A planner that cannot act says why and waits; the lecture goes on."""
         self.plan: Plan | None = None
-        self.error, self.controller.plan = "", self.previous
+        self.error, self.controller.plan, self.controller.trace = "", self.previous, True
         try:
             if self.previous is None:
                 self.controller.require_supported()
             if not self.done:
-                self.u, self.plan = self.decide(trace=True), self.controller.plan
+                self.u, self.plan = self.decide(), self.controller.plan
         except Exception as error:  # a user's planner may fail in any way
             self.error = explain(error)
 

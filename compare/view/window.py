@@ -12,7 +12,7 @@ import numpy as np
 from matplotlib.backends import backend_registry
 from matplotlib.figure import Figure
 
-from compare.controller import Conditions
+from compare.conditions import Conditions
 from compare.view.canvas import ALERT, PALE, Canvas, Rect, round_range
 from compare.view.charts import state_rows
 from compare.view.controls import STRIP, Controls, Slider

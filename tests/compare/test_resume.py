@@ -207,7 +207,7 @@ def test_folders_that_are_not_ours_to_add_to_are_left_alone(desk, capsys):
     assert (desk.run(seeds=9), path.read_bytes()) == (2, saved)
     assert "another program has saved" in capsys.readouterr().err
 
-    for record, complaint in ({"format": 3}, "newer planlab"), ([1], "run.json is damaged"):
+    for record, complaint in ({"format": 4}, "newer planlab"), ([1], "run.json is damaged"):
         Path("out/run.json").write_text(json.dumps(record))
         assert desk.run() == 2
         assert complaint in capsys.readouterr().err
