@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from compare.conditions import Conditions
-from compare.fitting import ready
+from compare.fitting import ready, view_for
 from compare.loop import RecedingHorizon, compile_seconds
 from models import Dynamics, Known, Model
 from planners import Planner, Problem
@@ -43,7 +43,7 @@ class Controller(RecedingHorizon):
         require("episodic", episodic, bool)
         require_kind("planner", planner, Planner)
         conditions = Conditions(budget=budget, **settings)
-        task = cast(Task, gym_task(task) if is_environment(task) else task)
+        task = view_for(model, cast(Task, gym_task(task) if is_environment(task) else task))
         self.episodic = episodic
         self.model = prepared(task, model, conditions)
         with seeded_globals():

@@ -13,11 +13,25 @@ from compare.conditions import Conditions
 from compare.loop import ControlLoop, RecedingHorizon
 from compare.storage.files import write_whole
 from compare.storage.identity import fingerprint
-from models import MODELS, Dataset, Ensemble, Identified, Known, Learner, Model, load_model
-from models.data import FEWEST_ROWS
+from models import (
+    MODELS,
+    PE,
+    Dataset,
+    Ensemble,
+    Identified,
+    Known,
+    Learner,
+    Model,
+    Ridge,
+    load_model,
+)
+from models.data import FEWEST_ROWS, System
+from models.model import innermost
+from models.rewards import LearnedReward
 from models.saved import model_bytes
 from planners import Plan, Planner, Problem
 from tasks import InputError, Task
+from tasks.gym import BlackBox, GymTask
 from tasks.seeding import seeded_globals
 from tasks.settings import Array
 
@@ -53,17 +67,46 @@ def collect(task: Task, rows: int, seed: int = 0, noise: float = 0.0, push: floa
     return Dataset.of(task, episodes)[:rows]
 
 
-def fit(learner: Learner, data: Dataset, seed: Any = 0, task: Task | None = None) -> Model:
+def view_for(model: Any, task: Task, data: Dataset | None = None) -> Task:
+    """The task as this model meets it: an environment is a black box to whatever learns it."""
+    core = innermost(model)
+    if not (isinstance(task, GymTask) and isinstance(core, Model)):
+        return task
+    if isinstance(core, Known | Identified):
+        return task
+    if isinstance(core, Learner):
+        if data is not None:
+            return data.view_of(task)
+        has_table = task.states and not (task.reward_function or task.done_function)
+        return task if task.true_state or has_table else task.black_box
+    system = core.system if isinstance(core, Ensemble) else System.of(task)
+    return system.view_of(task, rewarded=isinstance(model, LearnedReward))
+
+
+def fit(
+    learner: Learner, data: Dataset, seed: Any = 0, task: Task | None = None,
+    earlier: Model | None = None,
+) -> Model:  # fmt: skip
+    """With a reward and an end, where only the data have them. It carries on from `earlier`."""
     if task:
-        task.require_plain_states(learner.label)
+        (task := view_for(learner, task, data)).require_plain_states(learner.label)
     if len(data) < FEWEST_ROWS:
         raise InputError(f"{len(data)} transitions are too few to fit; give at least {FEWEST_ROWS}")
+    rng, rewards = np.random.default_rng(seed), None
+    if isinstance(task, BlackBox) or (task is None and data.reward is not None):
+        rewards = LearnedReward(model=None, system=data.system)
+        if isinstance(earlier, LearnedReward):
+            rewards, earlier = earlier, earlier.model
+        rewards = rewards.refit(data, rng, task)
+        task = task and rewards.completed(task)  # so that a learner can simulate with them
     with seeded_globals(int(np.random.default_rng(seed).integers(2**31))):
-        fitted = learner.fit(data, np.random.default_rng(seed), task)
+        fitted = (
+            learner.refit(earlier, data, rng, task) if earlier else learner.fit(data, rng, task)
+        )
     if not isinstance(fitted, Model):
         raise InputError(f"{type(learner).__name__}.fit must return a Model")
     _warn_if_blind_to_time(fitted, data, task)
-    return fitted
+    return rewards.replace(model=fitted) if rewards else fitted
 
 
 def _warn_if_blind_to_time(model: Model, data: Dataset, task: Task | None) -> None:
@@ -101,11 +144,14 @@ def ready(
         return model
     data = collect(task, model.data, seed, **disturbances) if data is None else data.for_task(task)
     # Only of planlab's own ensembles is it known that they read nothing but the data.
-    if type(model) not in MODELS.values() or isinstance(model, Identified):
+    if type(model) not in MODELS.values() or not isinstance(model, PE | Ridge):
         return fit(model, data, seed, task)
     planning = {k: v for k, v in model.settings().items() if k in ("propagation", "particles")}
     learner = type(model)(**{k: v for k, v in model.settings().items() if k not in planning})
-    key = fingerprint(learner, (data, seed))
+    seen, key = view_for(model, task, data), fingerprint(learner, (data, seed))
+    if isinstance(seen, BlackBox):  # whatever is not given is learned too
+        given = bool(seen.reward_function), bool(seen.done_function)
+        key = fingerprint(LearnedReward(model=None, system=data.system), (key, given))
     path = cache_folder() / "models" / f"{key}.npz"
     with suppress(InputError):  # missing or damaged
         cached = load_model(path).replace(**planning)

@@ -11,13 +11,14 @@ import numpy as np
 
 from compare.conditions import Conditions
 from compare.controller import Controller, prepared, require_kind
+from compare.fitting import view_for
 from compare.loop import ControlLoop, python_fallback
 from models import Dynamics, Known, Model
 from models.kernels.build import SlowTaskWarning
 from planners import Plan, Planner
 from planners.problem import Meter
 from tasks import InputError, Simulation, Task, World
-from tasks.gym import gym_task, is_environment
+from tasks.gym import BlackBox, gym_task, is_environment
 from tasks.seeding import seeded_globals
 from tasks.settings import Array, Whole, require
 
@@ -43,6 +44,7 @@ class Episode:
     plans: list[Plan]  # with `keep_plans` or `trace`
     audited_returns: list[tuple[float, float]]  # with `audit`: each plan's (predicted, true)
     dynamics: Dynamics  # the model that was planned on
+    terminated: bool = False  # a black box ended it, and not by a time limit
 
     @property
     def total_reward(self) -> float:
@@ -132,14 +134,12 @@ def run_episode(
     simulation: Simulation | None = None  # a world of the task's own, to check the model against
     if is_environment(env := task):  # the very object is acted in, so it can record or render
         task = gym_task(env)
-        if world is None:
-            world = simulation = task.world(noise, push, env)
-    task = cast(Task, task)
+    task = view_for(model, cast(Task, task))
     model = prepared(task, model, conditions)
     model = model if isinstance(model, Dynamics) else model.bind(task)
-    true_model = Known().bind(task) if audit else None
+    true_model = Known().bind(task) if audit and not isinstance(model.task, BlackBox) else None
     if world is None:
-        world = simulation = task.world(noise, push)
+        world = simulation = model.task.world(noise, push, *[env] * is_environment(env))
 
     def play(dynamics: Dynamics) -> Episode:
         controller = Controller(
@@ -159,7 +159,7 @@ def run_episode(
             dynamics.task, planner, np.array(loop.states), np.array(loop.actions),
             np.array(loop.rewards), None if success is None else bool(success),
             controller.decisions, controller.meter, controller.seconds, missed,
-            dynamics.slow_because, plans, audited, dynamics,
+            dynamics.slow_because, plans, audited, dynamics, loop.terminated,
         )  # fmt: skip
 
     episode = play(model)

@@ -35,14 +35,14 @@ def pets(
     **settings: Any,
 ) -> Iterator[tuple[Episode, Model | None]]:
     """Trials without end, each with the model that it was planned on. Trial 0 acts at random."""
-    episodes: list[Episode] = []
+    task, data, model = fitting.view_for(learner, task), None, None
     for trial in itertools.count():
-        model = None
-        if sum(episode.steps for episode in episodes) >= FEWEST_ROWS:
-            model = fitting.fit(learner, Dataset.of(task, episodes), [seed, trial], task)
-        actor = planner if model else Random()
-        episode = run_episode(task, actor, budget, trial_seed(seed, trial), model=model, **settings)
-        episodes.append(episode)
+        if data is not None and len(data) >= FEWEST_ROWS:
+            model = fitting.fit(learner, data, [seed, trial], task, model)
+        actor, how = (planner, settings) if model else (Random(), settings | {"predict": False})
+        episode = run_episode(task, actor, budget, trial_seed(seed, trial), model=model, **how)
+        new = Dataset.of(task, [episode])
+        data = new if data is None else data + new
         yield episode, model
 
 
@@ -85,7 +85,7 @@ def design_learning(
         task.verify()
         bound = probe = BoundModel(task, model)
         if isinstance(model, Learner):  # a fit to a few rows shows what a step of it costs
-            few_rows = fitting.collect(task, 2 * FEWEST_ROWS)
+            few_rows = fitting.collect(fitting.view_for(model, task), 2 * FEWEST_ROWS)
             probe = BoundModel(task, fitting.fit(model, few_rows, 0, task))
         for label, planner in named_planners.items():
             for conditions in grid(planner, budgets, horizons, [defaults.LEARN_BUDGET], **settings):

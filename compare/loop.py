@@ -164,6 +164,11 @@ class ControlLoop:
     def t(self) -> int:
         return len(self.actions)
 
+    @property
+    def terminated(self) -> bool:
+        """Whether a black box ended the episode itself, and not by a time limit."""
+        return getattr(self.world.world, "terminated", False)
+
     def decide(self) -> Array:
         self.controller.t = self.t  # the window decides a step again when a setting changes
         return self.controller(self.states[-1])

@@ -37,6 +37,9 @@ def resolve(kind: str, given: Any) -> tuple[str, Any]:
     if not isinstance(given, str):
         return require_kind(kind, given, base).label, given
     name, settings = split(given)
+    for function in "reward", "done":  # of a black box
+        if kind == "task" and is_in_file(str(settings.get(function))):
+            settings[function] = from_file(settings[function], {})
     if kind == "task" and name.startswith(GYM):
         return given.strip(), gym_task(name.removeprefix(GYM), **settings)
     if kind == "task" and name.startswith(MUJOCO):

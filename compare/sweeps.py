@@ -20,6 +20,7 @@ from planners import PLANNERS, Optimal, Planner
 from planners.optimal import method
 from tasks import InputError, Simulation
 from tasks.errors import explain
+from tasks.gym import BlackBox
 from tasks.settings import Between, Count, Whole, require
 
 MOST_EPISODES = 2_000_000
@@ -154,9 +155,13 @@ def design(
     for (task_label, task), (model_label, model) in itertools.product(
         named_tasks.items(), named_models.items()
     ):
+        if isinstance(task, BlackBox) and isinstance(model, Known):
+            raise InputError(task.no_model)
         for model_seed in range(fits) if isinstance(model, Learner) else [None]:
-            fitted = fitting.ready(model, task, model_seed or 0, data, **disturbances)
-            bound = BoundModel(task, fitted)
+            seen = fitting.view_for(model, task, data)
+            bound = BoundModel(
+                seen, fitting.ready(model, seen, model_seed or 0, data, **disturbances)
+            )
             scaled = equal_candidates and model_label != "known"
             name = f"{model_label} at equal candidates" if scaled else model_label
             names = {"model": name, "model_seed": model_seed}

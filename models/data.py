@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tasks import Discrete, InputError, Task, wrap
+from tasks.gym import BlackBox, GymTask
 from tasks.settings import Array
 
 FEWEST_ROWS = 10
@@ -26,6 +27,14 @@ class System(NamedTuple):
     def of(cls, task: Task) -> "System":
         choices = task.actions.n if isinstance(task.actions, Discrete) else 0
         return cls(task.family, task.size, task.actions.size, tuple(task.angles), choices)
+
+    def view_of(self, task: Task, rewarded: bool) -> Task:
+        """The task, or its black box if these states are not the environment's true ones."""
+        if not isinstance(task, GymTask) or task.true_state:
+            return task
+        if task.opaque or task.reward_function or task.done_function or self.nx != task.size:
+            return task.black_box
+        return task.black_box if rewarded and self.nx == task.black_box.size else task
 
     def check(self, task: Task, what: str) -> None:
         wanted = System.of(task)
@@ -56,7 +65,12 @@ class Dataset:
         parts = [
             (e.states[:-1], e.actions, e.states[1:], np.arange(len(e.actions))) for e in episodes
         ]
-        return cls(System.of(task), *map(np.concatenate, zip(*parts, strict=True)))
+        data = cls(System.of(task), *map(np.concatenate, zip(*parts, strict=True)))
+        if not isinstance(task, BlackBox):  # any other task has its own reward and end
+            return data
+        done = np.zeros(len(data), bool)
+        done[np.cumsum([len(e.actions) for e in episodes]) - 1] = [e.terminated for e in episodes]
+        return replace(data, reward=np.concatenate([e.rewards for e in episodes]), done=done)
 
     def __len__(self) -> int:
         return len(self.x)
@@ -68,9 +82,17 @@ class Dataset:
         """Every field that has a value for each row."""
         return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
 
+    def __add__(self, more: "Dataset") -> "Dataset":
+        joined = {k: np.concatenate([v, getattr(more, k)]) for k, v in self.columns().items()}
+        return replace(self, **joined)
+
+    def view_of(self, task: Task) -> Task:
+        """The task, or its black box if these rows are its observations."""
+        return self.system.view_of(task, rewarded=self.reward is not None)
+
     def for_task(self, task: Task, what: str = "the data") -> "Dataset":
         """The same rows, read with the task's angles and kind of action."""
-        self.system.check(task, what)
+        self.system.check(task := self.view_of(task), what)
         system = System.of(task)
         if system.choices and not np.isin(self.u, np.arange(system.choices)).all():
             raise InputError(
@@ -90,13 +112,16 @@ class Dataset:
 
     def save(self, path: str | Path) -> None:
         """As CSV or NPZ, by the file's ending."""
+        more = {k: 1 * v for k, v in self.columns().items() if k in ("reward", "done")}
         if Path(path).suffix.lower() == ".npz":
-            np.savez(path, x=self.x, u=self.u, next_x=self.x_next, t=self.t, task=self.system.task)
+            arrays: Any = {"x": self.x, "u": self.u, "next_x": self.x_next, "t": self.t} | more
+            np.savez(path, task=self.system.task, **arrays)
             return
         states, actions = (
             [f"{c}{i}" for i in range(n)] for c, n in (("x", self.system.nx), ("u", self.system.nu))
         )
-        lines = [["task", "t", *states, *actions, *(f"next_{name}" for name in states)]]
-        for t, row in zip(self.t, np.hstack([self.x, self.u, self.x_next]).tolist(), strict=True):
+        lines = [["task", "t", *states, *actions, *(f"next_{name}" for name in states), *more]]
+        rows = np.column_stack([self.x, self.u, self.x_next, *more.values()]).tolist()
+        for t, row in zip(self.t, rows, strict=True):
             lines.append([self.system.task, str(int(t)), *map(repr, row)])
         Path(path).write_text("".join(",".join(line) + "\n" for line in lines), encoding="utf-8")

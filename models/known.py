@@ -6,9 +6,10 @@ from typing import Any, Self
 from models.dynamics import Dynamics
 from models.kernels.build import task_kernel
 from models.model import Model
+from models.simulators.batched import BatchedDynamics
 from models.simulators.compiled import CompiledDynamics
 from tasks import InputError, Task
-from tasks.gym import GymTask
+from tasks.gym import BlackBox, GymTask
 
 
 class TakesTaskSettings(Model):
@@ -34,6 +35,15 @@ class TakesTaskSettings(Model):
         return changed.pop("believed", {}) | changed
 
 
+class NoDynamics(BatchedDynamics):
+    """What is known of a black box: enough to act at random, and a refusal to be stepped."""
+
+    scorers = ()
+
+    def __init__(self, task: BlackBox) -> None:
+        super().__init__(task, task.dynamics)  # type: ignore[arg-type]
+
+
 class Known(TakesTaskSettings):
     """The task's own equations. A task's setting, as in known(mass=1.5), is believed wrongly."""
 
@@ -41,6 +51,8 @@ class Known(TakesTaskSettings):
         believed = task.replace(**self.believed) if self.believed else task
         if (believed.size, believed.actions.size) != (task.size, task.actions.size):
             raise InputError(f"{self.label} changes the size of {task.label}'s state or action")
+        if isinstance(task, BlackBox):
+            return NoDynamics(task)
         dynamics: Dynamics | None = None
         if hasattr(type(believed), "physics_of"):  # by name, since `MujocoTask` needs MuJoCo
             from models.simulators.robots import MujocoDynamics

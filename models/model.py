@@ -1,6 +1,6 @@
 """`Model`: the settings of what a planner believes."""
 
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 
@@ -44,3 +44,25 @@ class Model(Settings):
         dynamics = BatchedDynamics(task, checked, self.noise_size, self.particles, reason)
         dynamics.time_varying |= reads_time(self.predict)
         return dynamics
+
+
+class Wrapper(Model):
+    """A model that adds something to another, and passes on that one's settings and methods."""
+
+    model: Any
+
+    def replace(self, **changes: Any) -> Self:
+        own = self.settings().keys() - {"particles"}
+        if inner := {name: changes.pop(name) for name in changes.keys() - own}:
+            changes["model"] = changes.get("model", self.model).replace(**inner)
+        return super().replace(**changes)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or "model" not in vars(self):  # as when it is being unpickled
+            raise AttributeError(name)
+        return getattr(self.model, name)
+
+
+def innermost(model: Model) -> Model:
+    """The model of the dynamics, without whatever wraps it."""
+    return innermost(model.model) if isinstance(model, Wrapper) else model

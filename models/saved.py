@@ -5,33 +5,69 @@ import json
 import zipfile
 import zlib
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from models.data import System
 from models.ensemble import Ensemble, Normaliser
 from models.identified import Fitted
-from models.model import Model
-from models.networks.passes import weight_count
+from models.model import Model, innermost
+from models.networks.network import Network
+from models.networks.passes import offset, weight_count
+from models.rewards import LearnedReward, Limits
 from tasks import InputError
 from tasks.settings import Array
 
-FORMAT = 1
+FORMAT = 2
 LARGEST_ARCHIVE = 2 * 2**30  # bytes, unpacked
+PLAIN = str, int, float, type(None)
+# A file holds only these, plain values and arrays. Files name them, so they keep their names.
+KINDS: dict[str, Any] = {
+    kind.__name__: kind
+    for kind in (Ensemble, Fitted, LearnedReward, System, Normaliser, Network, Limits)
+}
 
 
-def model_bytes(model: Model) -> bytes | None:
-    """The file's content, or None for a kind of model that has no file."""
-    if not isinstance(model, Ensemble | Fitted):
+def model_bytes(model: Model, **more: Any) -> bytes | None:
+    """The file's content, with any `more` arrays; or None for a kind of model that has no file."""
+    arrays: dict[str, Any] = {}
+    try:
+        header = json.dumps({"format": FORMAT, "model": _plain(model, "model", arrays)})
+    except TypeError:
         return None
-    settings, arrays = model.settings(), {}
-    if isinstance(model, Ensemble):
-        arrays = {"weights": settings.pop("weights"), **settings.pop("normaliser")._asdict()}
-    header = {"format": FORMAT, "kind": "ensemble" if arrays else "identified", **settings}
-    file = io.BytesIO()
-    np.savez(file, planlab_model=json.dumps(header), **arrays)
+    np.savez(file := io.BytesIO(), planlab_model=header, **arrays, **more)
     return file.getvalue()
+
+
+def _plain(value: Any, path: str, arrays: dict[str, Array]) -> Any:
+    """As JSON. An array goes into `arrays`, under its path from the top."""
+    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+        arrays[path.lower()] = value
+        return {"array": path.lower()}
+    if type(value) in KINDS.values() or type(value) is dict:
+        parts = value.settings() if isinstance(value, Model) else value
+        parts = parts._asdict() if isinstance(parts, tuple) else parts
+        return {
+            type(value).__name__: {k: _plain(v, f"{path}.{k}", arrays) for k, v in parts.items()}
+        }
+    if type(value) in (tuple, list):
+        return [_plain(item, f"{path}.{i}", arrays) for i, item in enumerate(value)]
+    if not isinstance(value := value.item() if isinstance(value, np.generic) else value, PLAIN):
+        raise TypeError(f"{path} has no form in a file")
+    return value
+
+
+def _restored(plain: Any, arrays: dict[str, Array]) -> Any:
+    if isinstance(plain, list):
+        return tuple(_restored(item, arrays) for item in plain)
+    if not isinstance(plain, dict):
+        return plain
+    ((kind, parts),) = plain.items()
+    if kind == "array":
+        return arrays[parts]
+    made = dict if kind == "dict" else KINDS[kind]
+    return made(**{name: _restored(part, arrays) for name, part in parts.items()})
 
 
 def save_model(model: Model, path: str | Path) -> None:
@@ -66,36 +102,61 @@ def load_model(path: str | Path) -> Model:
         )
     try:
         header = json.loads(str(arrays["planlab_model"]))
-        newer = header.pop("format") > FORMAT
-        model = None if newer else _model(header, arrays)
-    except (KeyError, TypeError, ValueError, AttributeError, IndexError):
+        if (version := header.pop("format")) <= FORMAT:
+            model = (
+                _format_1(header, arrays) if version == 1 else _restored(header["model"], arrays)
+            )
+            _check(model, innermost(model).system)  # type: ignore[attr-defined]
+    except (KeyError, TypeError, ValueError, AttributeError, IndexError, RecursionError):
         raise InputError(f"{path} is damaged; fit the model again") from None
-    if model is None:
+    if version > FORMAT:
         raise InputError(f"{path} is from a newer planlab; upgrade to read it")
-    return model
+    return cast(Model, model)
 
 
-def _model(header: dict[str, Any], arrays: dict[str, Array]) -> Model:
-    task, nx, nu, angles, choices = header.pop("system")
-    system = System(task, nx, nu, tuple(angles), choices)
+def _format_1(header: dict[str, Any], arrays: dict[str, Array]) -> Model:
+    system = System(*_restored(header.pop("system"), {}))
     if header.pop("kind") == "identified":
         return Fitted(system=system, **header)
+    scales = (arrays[name].astype(float) for name in ("input_scale", "target_scale", "levels"))
+    normaliser = Normaliser(arrays["features"].astype(np.int64), *scales)
     sizes, weights = tuple(map(int, header.pop("sizes"))), arrays["weights"].astype(np.float32)
-    features = arrays["features"].astype(np.int64)
-    normaliser = Normaliser(
-        features, *(arrays[name].astype(float) for name in Normaliser._fields[1:])
-    )
-    # Compiled code trusts these.
-    wanted = [(sizes[0], 2), (2, sizes[0]), (2, nx), (nx, normaliser.levels.shape[1])]
-    shapes = [part.shape for part in normaliser] == wanted
-    layers = min(sizes) > 0 and sizes[-1] == 2 * nx and header["linear_units"] <= min(sizes[1:-1])
-    sources = (features[:, 0] >= 0).all() and (features[:, 0] < nx + nu).all()
-    if not (
-        shapes
-        and layers
-        and sources
-        and len(weights)
-        and weights.shape[1:] == (weight_count(sizes),)
-    ):
-        raise ValueError
     return Ensemble(system=system, normaliser=normaliser, sizes=sizes, weights=weights, **header)
+
+
+def _check(part: Any, system: System) -> None:
+    """Compiled code trusts the types, shapes and indices of a model's arrays."""
+    _, nx, nu, *_ = system
+    if isinstance(part, Model):
+        _expect(part.settings().get("system", system) == system)
+    if isinstance(part, Ensemble):
+        features, inputs, targets, levels = part.normaliser
+        sizes = np.array(part.sizes)
+        _check_inputs(features, inputs, sizes, nx + nu)
+        _expect(sizes[-1] == 2 * nx and part.linear_units <= min(sizes[1:-1]) and len(part.weights))
+        _check_array(part.weights, np.float32, len(part.weights), weight_count(sizes))
+        _check_array(targets, float, 2, nx)
+        _check_array(levels, float, nx, levels.shape[1])
+    elif isinstance(part, Network):
+        _check_inputs(part.features, part.input_scale, part.sizes, 2 * nx + nu)
+        _check_array(part.weights, np.float32, offset(part.sizes, len(part.sizes) - 1))
+        _check_array(part.output_scale, float, 2, part.sizes[-1])
+    elif isinstance(part, Model | tuple):
+        for inner in part.settings().values() if isinstance(part, Model) else part:
+            _check(inner, system)
+
+
+def _check_inputs(features: Array, scale: Array, sizes: Array, coordinates: int) -> None:
+    _check_array(sizes, np.int64, max(len(sizes), 2))
+    _check_array(features, np.int64, sizes[0], 2)
+    _check_array(scale, float, 2, sizes[0])
+    _expect(sizes.min() > 0 and 0 <= features[:, 0].min() <= features[:, 0].max() < coordinates)
+
+
+def _check_array(array: Array, dtype: type, *shape: int) -> None:
+    _expect(array.dtype == dtype and array.shape == shape)
+
+
+def _expect(holds: Any) -> None:
+    if not holds:
+        raise ValueError

@@ -15,6 +15,7 @@ from models.simulators.rollouts import all_within
 from planners.plan import OpenLoop
 from tasks import Discrete, InputError, Task
 from tasks.constraints import breaks_any, breaks_inequalities
+from tasks.gym.black_box import stands_for
 from tasks.settings import Array
 
 ALL_NAN = "every rollout gave NaN; look at the dynamics, the reward and any constraints"
@@ -57,10 +58,11 @@ class Problem:
         trace: bool = False,
     ) -> None:
         self._model = model if isinstance(model, Dynamics) else (model or Known()).bind(task)
-        if self._model.task is not task and self._model.task != task:
+        if self._model.task is not task and not stands_for(self._model.task, task):
             raise InputError(
                 f"the model is bound to {self._model.task.label}, not {task.label}; bind it again"
             )
+        task = self._model.task
         self._rng = rng or np.random.default_rng(0)
         self.steps = steps or task.steps
         if t >= self.steps:

@@ -143,8 +143,8 @@ class Task(Settings):
     def require_plain_states(self, user: str) -> None:
         if self.opaque:
             raise InputError(
-                f"{user} needs a reward that follows from states and actions, and {self.label} "
-                "gives its reward only by being stepped; use the known model, or write it as a Task"
+                f"{user} needs states that are plain numbers, and those of {self.label} are "
+                "snapshots; use its `black_box`, or name it with black_box=True"
             )
 
     def require_continuous_states(self, disturbance: str) -> None:

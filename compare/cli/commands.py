@@ -114,7 +114,7 @@ def run_command(options: Namespace) -> int:
     )  # fmt: skip
     print(episode)
     folder.mkdir(parents=True, exist_ok=True)
-    Dataset.of(task, [episode]).save(folder / "transitions.csv")
+    Dataset.of(episode.task, [episode]).save(folder / "transitions.csv")
     (folder / "episode.png").write_bytes(episode.png())
     if options.gif:
         from compare.view.animation import save_gif

@@ -17,6 +17,7 @@ import numpy as np
 
 from models.kernels.backend.loops import machine_code
 from models.kernels.block import DONE, LIVE, REWARD, TIME, VALUE, Kernel, X, python_kernel
+from models.kernels.ending import with_end_reward
 from models.kernels.graph import Cell, both, truth, where
 from models.kernels.program import Program, Recording
 from models.kernels.tracer.library import Function
@@ -27,6 +28,7 @@ from models.kernels.tracer.values import Traced, lift, objects
 from tasks import Discrete, Task
 from tasks.constraints import Constraints
 from tasks.errors import explain
+from tasks.gym import BlackBox
 from tasks.settings import Array
 from tasks.spaces import Space
 
@@ -85,7 +87,13 @@ def _function(task: Task, name: str) -> tuple[Callable[..., Any], Signature]:
 
 
 def task_kernel(task: Task, name: str) -> Kernel:
-    return kernel(*_function(task, name), f"{type(task).__name__}.{name}")
+    if not isinstance(task, BlackBox):
+        return kernel(*_function(task, name), f"{type(task).__name__}.{name}")
+    if hasattr(function := task.function(name), "kernel"):  # a network
+        made: Kernel = function.kernel()
+    else:
+        made = kernel(*_function(task, name), f"the {name} of {task.label}")
+    return with_end_reward(made, task.end_reward) if name == "done" and task.end_reward else made
 
 
 def policy_kernel(policy: Callable[[Array], Any], nx: int, actions: Space) -> Kernel:

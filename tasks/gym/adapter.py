@@ -2,6 +2,7 @@
 
 import pickle
 from contextlib import AbstractContextManager
+from functools import partial
 from importlib import import_module
 from itertools import count
 from types import FunctionType
@@ -10,12 +11,14 @@ from unittest.mock import patch
 
 import gymnasium
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils import seeding
 
 from tasks.errors import InputError, explain
 from tasks.gym.base import GymTask
+from tasks.gym.black_box import BlackBox
 from tasks.gym.copies import Copies, global_state
-from tasks.gym.factory import Factory, layers_of
+from tasks.gym.factory import Factory, Original, layers_of
 
 # Gymnasium's module for an environment, and the task that has its equations.
 MODELLED = {
@@ -53,11 +56,11 @@ def make(env: Any, arguments: dict[str, Any]) -> Any:
         return env
     if isinstance(env, gymnasium.Env):
         raise InputError(f"{env} is already made, so it cannot take {', '.join(arguments)}")
-    if not isinstance(env, str | type):
+    if not isinstance(env, str | type | EnvSpec):
         raise InputError(f"expected a Gymnasium environment, its class or its id, not {env!r}")
     try:
         with seeded_generators():
-            return gymnasium.make(env, **arguments) if isinstance(env, str) else env(**arguments)
+            return env(**arguments) if isinstance(env, type) else gymnasium.make(env, **arguments)
     except Exception as error:
         spec = gymnasium.registry.get(str(env))
         if ".mujoco." in str(spec and spec.entry_point) and isinstance(error, MISSING):
@@ -75,13 +78,33 @@ def seeded_generators() -> AbstractContextManager[Any]:
     )
 
 
-def adapt(env: Any, name: str | None, settings: dict[str, Any]) -> GymTask:
+def adapt(
+    given: Any,
+    arguments: dict[str, Any],
+    name: str | None,
+    settings: dict[str, Any],
+    black_box: bool,
+) -> GymTask:
+    env, why = make(given, arguments), "is a black box"
+    # By its spec, since another process may not have the id registered.
+    recipe = (env.spec, {}) if isinstance(given, str) else (given, arguments)
+    original = Original(env, name, settings, None if env is given else partial(make, *recipe))
+    limit = {"steps": time_limit(env)}
+    GymTask(factory=original, **settings)  # bad settings are no fault of the environment's
+    if not black_box:
+        try:
+            return _adapt(env, Factory(env, name, settings), limit | settings)
+        except Exception as error:  # a user's environment may raise anything
+            why = f"cannot be copied ({explain(error)})"
     try:
-        return _adapt(env, Factory(env, name, settings), {"steps": time_limit(env)} | settings)
+        task = BlackBox.around(original, why=why, **limit | settings)
+        (world := task.world()).reset(FIRST_PROBE_SEED)
+        world.step(task.actions.rest)
     except InputError:
         raise
-    except Exception as error:  # a user's environment may raise anything
+    except Exception as error:
         raise InputError(f"{env.unwrapped} fails when it is tried: {explain(error)}") from error
+    return task
 
 
 def _adapt(env: Any, factory: Factory, settings: dict[str, Any]) -> GymTask:
@@ -98,11 +121,7 @@ def _adapt(env: Any, factory: Factory, settings: dict[str, Any]) -> GymTask:
     defaults: dict[str, Any] = {"horizon": kind.horizon} if kind else {}
     copies = Copies(factory=factory, why=why, **defaults | settings)
     if problem := disagreement(copies):
-        raise InputError(
-            f"a copy of {factory.label} does not behave as the original does ({problem}), so there "
-            "is no model to plan on; keep all its state in attributes that pickle, and draw from "
-            "self.np_random"
-        )
+        raise InputError(f"a copy does not behave as the original does: {problem}")
     return copies.replace(generators=generators_used(copies))
 
 

@@ -1,6 +1,8 @@
 """What the tasks for all Gymnasium environments share, and the real environment as a world."""
 
 import dataclasses
+from collections.abc import Callable
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -11,6 +13,7 @@ from tasks.task import Task
 from tasks.world import RealStep, Simulation
 
 if TYPE_CHECKING:
+    from tasks.gym.black_box import BlackBox
     from tasks.gym.factory import Factory
 else:
     Factory = Any  # its module needs Gymnasium
@@ -20,6 +23,10 @@ class GymTask(Task):
     """An environment with a model of it, whose settings are the environment's attributes."""
 
     factory: Factory
+    # For learned models: functions of (observation, action, next observation), where they are known
+    reward_function: Callable[..., Any] | None = None
+    done_function: Callable[..., Any] | None = None
+    true_state: bool = False  # or they get this task's state, reward and end, not a black box
 
     has_equations: ClassVar[bool] = False  # so that `dynamics` is a few lines of Python
     spellings: ClassVar[dict[str, str]] = {}  # where the environment has another name for one
@@ -51,6 +58,14 @@ class GymTask(Task):
     def tolerance(self) -> float:
         """By how much more than rounding the model's reward may be off."""
         return 0.0
+
+    @cached_property
+    def black_box(self) -> "BlackBox":
+        """The same environment, with nothing known of it but what `reset` and `step` give."""
+        from tasks.gym.black_box import BlackBox
+
+        shared = {field.name: getattr(self, field.name) for field in dataclasses.fields(GymTask)}
+        return BlackBox.around(**shared, known=self)
 
     def environment(self) -> Any:
         """A new one, with this task's settings."""

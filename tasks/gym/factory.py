@@ -10,7 +10,7 @@ import pickle
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
 import cloudpickle
@@ -20,7 +20,7 @@ from gymnasium import spaces, wrappers
 from gymnasium.utils import EzPickle
 
 from tasks.digest import digest
-from tasks.errors import InputError, explain, is_users
+from tasks.errors import InputError, is_users
 from tasks.seeding import seeded_globals
 from tasks.spaces import Box, Discrete, Space
 
@@ -115,28 +115,26 @@ class Factory:
     label: str
     digest: str
 
+    travels = True  # to other processes
+
     def __init__(self, env: Any, name: str | None, settings: dict[str, Any]) -> None:
-        layers, spare = layers_of(env)
-        self.family, self.label = (name, name) if name else _names(layers, settings)
-        self.action_space = env.action_space
-        self.actions = _space(env.action_space, self.label)
+        self.describe(env, name, settings)
         file = io.BytesIO()
         pickler = _Pickler(file)
-        pickler.spare, pickler.classes = spare, []
-        try:
-            pickler.dump(env)
-            self.pickled, self.classes = file.getvalue(), tuple(pickler.classes)
-            copy = self.make()
-        except Exception as error:
-            raise InputError(
-                f"{self.label} cannot be copied, so there is nothing to plan on "
-                f"({explain(error)}); keep its state in attributes that pickle"
-            ) from error
+        pickler.spare, pickler.classes = layers_of(env)[1], []
+        pickler.dump(env)
+        self.pickled, self.classes = file.getvalue(), tuple(pickler.classes)
+        copy = self.make()
         with seeded_globals():
             copy.reset(seed=0)  # so that it does not matter what the original has been through
         parts = [(type(layer), state_of(layer)) for layer in layers_of(copy)[0]]
         physics = [pickle.dumps(v) for v in parts[-1][1].values() if is_mujoco(v, "MjModel")]
         self.digest = digest((parts, physics, self.actions))
+
+    def describe(self, env: Any, name: str | None, settings: dict[str, Any]) -> None:
+        self.family, self.label = (name, name) if name else _names(layers_of(env)[0], settings)
+        self.action_space = env.action_space
+        self.actions = _space(env.action_space, self.label)
 
     def make(self) -> Any:
         return _unpickle(self.pickled, self.classes)
@@ -158,6 +156,31 @@ class Factory:
 
     def __repr__(self) -> str:
         return self.label
+
+
+class Original(Factory):
+    """For an environment that is not to be copied: one object plays all of a process's episodes."""
+
+    def __init__(
+        self, env: Any, name: str | None, settings: dict[str, Any], again: Callable[[], Any] | None
+    ) -> None:
+        """`again` makes it anew in another process, unless it was handed over ready made."""
+        self.describe(env, name, settings)
+        self.env, self.again, self.classes = env, again, tuple(map(type, layers_of(env)[0]))
+        self.travels = again is not None
+        self.digest = digest((self.actions, [kind.__name__ for kind in self.classes]))
+
+    @cached_property
+    def env(self) -> Any:
+        if not self.again:
+            raise InputError(f"{self.label} cannot leave its process; give its class or its id")
+        return self.again()
+
+    def make(self) -> Any:
+        return self.env
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "env"}
 
 
 class _Unpickler(pickle.Unpickler):
@@ -188,7 +211,12 @@ def _names(layers: list[Any], settings: dict[str, Any]) -> tuple[str, str]:
     family = f"gym:{spec.id if spec else type(layers[-1]).__name__}"
     usual = getattr(gymnasium.registry.get(spec and spec.id), "kwargs", {}) | {"render_mode": None}
     given = (spec.kwargs if spec else {}) | settings | {"render_mode": None}
-    changed = [f"{k}={v!r}" for k, v in given.items() if repr(v) != repr(usual.get(k, ...))]
+    given = {k.removesuffix("_function") if k in settings else k: v for k, v in given.items()}
+    changed = [
+        f"{k}={getattr(v, '__name__', repr(v))}"
+        for k, v in given.items()
+        if repr(v) != repr(usual.get(k, ...))
+    ]
     wrapped = "".join(f"+{type(layer).__name__}" for layer in reversed(layers[:-1]))
     return family, family + (f"({', '.join(changed)})" if changed else "") + wrapped
 

@@ -195,9 +195,9 @@ def hidden_in_a_closure():
         (lambda: Coin("missing"), "fails when it is tried: AttributeError"),
     ],
 )
-def test_what_cannot_be_copied_is_refused(make, message):
+def test_what_cannot_be_copied_has_no_known_model(make, message):
     with pytest.raises(InputError, match=message):
-        gym_task(make())
+        run_episode(make(), Shooting(), 100)
 
 
 class RareBonus(gymnasium.Wrapper):
@@ -289,8 +289,8 @@ def test_actions_arrive_as_members_of_their_space(space, best):
     ("planner", "options", "message"),
     [
         (ILQR(), {}, "needs derivatives"),
-        (Random(), {"model": Ridge()}, "only by being stepped"),
-        (Random(), {"model": Model()}, "only by being stepped"),
+        (Random(), {"model": Model()}, "has no reward for the observations"),
+        (Random(), {"model": Ridge(), "push": 0.1}, "leave out noise"),
         (Random(), {"noise": 0.1}, "leave out noise"),
     ],
 )
