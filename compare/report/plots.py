@@ -7,16 +7,21 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import LogLocator, NullFormatter
+from matplotlib.ticker import FixedLocator, LogLocator, NullFormatter
 
 from compare.report.statistics import Estimate, estimate
 from compare.report.style import colour, line_style, panels, plain, styled
 from compare.report.summary import Cell, Comparison
+from compare.report.tables import machine_note
 from tasks.settings import Array
 
-Axis = Literal["transitions", "seconds"]
-SPENT = {"transitions": "model transitions", "seconds": "seconds of planning"}
-CROSSES = "Pale crosses broke a constraint, so their returns do not count."
+Axis = Literal["transitions", "seconds", "deadline"]
+XLABELS = {
+    "transitions": "model transitions per step",
+    "seconds": "seconds of planning per step",
+    "deadline": "deadline (ms per decision)",
+}
+CROSSES = "Pale crosses broke a constraint or missed deadlines, so their returns do not count."
 _CROSS = {"marker": "x", "markersize": 9, "markeredgewidth": 2, "alpha": 0.5, "linewidth": 0.6}
 _UNDER = {"ha": "center", "va": "top", "size": 11, "color": "0.4"}
 
@@ -30,27 +35,35 @@ def return_against(axis: Axis, comparisons: list[Comparison]) -> Figure:
     # A seed's effect on all planners can be estimated only from several cells that share it.
     paired = all(c.same_seeds and len(c.scored(model)) > 4 for c, model in wanted)
     for ax, (comparison, model) in zip(axes, wanted, strict=True):
-        ax.set(xscale="log", xlabel=f"{SPENT[axis]} per step", ylabel="mean return")
+        ax.set(xscale="log", xlabel=XLABELS[axis], ylabel="mean return")
         _panel(ax, axis, comparison, model, planners, paired)
         title = comparison.title + ("" if model == "known" else f", model {model}")
         ax.set_title(plain(title), wrap=True)
-        compute_ticks(ax)
+        compute_ticks(ax, [1000 * b for b in comparison.budgets] if axis == "deadline" else [])
     planner_legend(figure, planners)
     note = ", adjusted for how hard each seed is for all planners" if paired else " of the mean"
     note = f"Bars are 95% confidence intervals{note}."
-    if not all(cell.feasible for comparison in comparisons for cell in comparison.scored()):
-        note += f"\n{CROSSES}"
-    figure.supxlabel(note, size=11, color="0.4")
+    valid = all(cell.valid for comparison in comparisons for cell in comparison.scored())
+    footnotes(figure, [note] if valid else [note, CROSSES], comparisons)
     return figure
 
 
-def compute_ticks(ax: Any) -> None:
-    """For a logarithmic x axis, which is widened if a single budget would leave it no ticks."""
+def footnotes(figure: Figure, notes: list[str], comparisons: list[Comparison]) -> None:
+    timed = [comparison for comparison in comparisons if comparison.timed]
+    notes = [*notes, machine_note(timed)] if timed else notes
+    lines = [textwrap.fill(note, int(11.5 * figure.get_figwidth())) for note in notes]
+    figure.supxlabel(plain("\n".join(lines)), size=11, color="0.4")
+
+
+def compute_ticks(ax: Any, at: list[float]) -> None:
+    """For a logarithmic x axis: `at`, if they fit. It is widened, lest one budget leave it none."""
     left, right = ax.get_xlim()
     widening = max(1, 4 * left / right) ** 0.5
     ax.set_xlim(left / widening, right * widening)
-    ax.xaxis.set_major_locator(LogLocator(subs=(1, 3) if right < 200 * left else (1,)))
-    ax.xaxis.set_major_formatter(lambda x, _: f"{x:,.0f}" if x >= 1 else f"{x:.1g}")
+    usual = LogLocator(subs=(1, 3) if right < 200 * left else (1,))
+    apart = at and (np.diff(np.log(at)) > np.log(right / left) / 7).all()
+    ax.xaxis.set_major_locator(FixedLocator(at) if apart else usual)
+    ax.xaxis.set_major_formatter(lambda x, _: f"{x:,.0f}" if x >= 100 else f"{x:.3g}")
     ax.xaxis.set_minor_formatter(NullFormatter())
 
 
@@ -88,7 +101,7 @@ def _panel(
         mean, style = cell.estimate.mean, line_style(planner, planners)
         if mean < low:
             below.append(f"{planner} {mean:,.0f}" if mean <= -1000 else f"{planner} {mean:.4g}")
-        elif cell.feasible:
+        elif cell.valid:
             ax.axhline(mean, **style | {"marker": "", "zorder": 1})
         else:
             ax.axhline(mean, 0.02, 0.98, color=colour(planner), **_CROSS)
@@ -100,11 +113,11 @@ def _panel(
 
 
 def feasible_means(ax: Any, spent: Any, cells: list[Cell], shade: str) -> Array:
-    """The means to join by a line. Infeasible cells leave gaps, and are drawn as crosses."""
-    means, feasible = np.transpose([(cell.estimate.mean, cell.feasible) for cell in cells])
-    if not feasible.all():
-        ax.plot(spent, np.where(feasible, np.nan, means), color=shade, **_CROSS)
-    return np.where(feasible, means, np.nan)
+    """The means to join by a line. Invalid cells leave gaps, and are drawn as crosses."""
+    means, valid = np.transpose([(cell.estimate.mean, cell.valid) for cell in cells])
+    if not valid.all():
+        ax.plot(spent, np.where(valid, np.nan, means), color=shade, **_CROSS)
+    return np.where(valid, means, np.nan)
 
 
 def _paired(cell: Cell, cells: list[Cell]) -> Estimate:
@@ -121,7 +134,7 @@ def stretch_near_best(ax: Any, cells: list[Cell], bars: Array) -> None:
     It stays linear over the good cells' error bars, so it never magnifies what is only noise.
     """
     means = np.array([cell.estimate.mean for cell in cells])
-    counted = np.array([cell.feasible for cell in cells])
+    counted = np.array([cell.valid for cell in cells])
     counted |= not counted.any()
     best = means[counted].max()
     if not (shortfalls := best - means[counted & (means < best)]).size:
@@ -150,6 +163,8 @@ def stretch_near_best(ax: Any, cells: list[Cell], bars: Array) -> None:
 
 
 def _spent(cell: Cell, axis: Axis, comparison: Comparison) -> float:
+    if axis == "deadline":
+        return 1000 * cell.budget
     if axis == "seconds":
         return cell.seconds("steps", comparison.machines[0])
     return cell.per("transitions", "steps")

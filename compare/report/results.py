@@ -82,9 +82,11 @@ class Results:
 
     def figures(self) -> dict[str, Figure]:
         made = {"learning": learning_figure(self.curves)} if self.curves else {}
-        if self.comparisons:
-            made["return_vs_transitions"] = plots.return_against("transitions", self.comparisons)
-            made["return_vs_seconds"] = plots.return_against("seconds", self.comparisons)
+        if budgeted := [c for c in self.comparisons if not c.timed]:
+            made["return_vs_transitions"] = plots.return_against("transitions", budgeted)
+            made["return_vs_seconds"] = plots.return_against("seconds", budgeted)
+        if timed := [c for c in self.comparisons if c.timed]:
+            made["return_vs_deadline"] = plots.return_against("deadline", timed)
         return made
 
     def show(self, baseline: str | None = None, target: float | None = None) -> None:

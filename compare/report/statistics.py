@@ -13,7 +13,7 @@ from scipy.special import bdtr, stdtrit
 
 ERROR_RATE = 0.05
 ROUNDING = 1e-9  # a smaller share of a return is no difference
-Mark = Literal["best", "close", "undecided", "infeasible", ""]
+Mark = Literal["best", "close", "undecided", "infeasible", "late", ""]
 
 
 class Estimate(NamedTuple):

@@ -15,13 +15,18 @@ from compare.report.statistics import Estimate, Mark, estimate, marks
 from compare.storage.store import SETTING
 
 RANDOM, OPTIMAL = "random", "optimal"
+MOST_MISSED = 0.1  # a cell that misses a larger share of its deadlines is late
+
+
+class Deadline(float):
+    """A budget in seconds a decision."""
 
 
 @dataclass
 class Cell:
     planner: str
     model: str
-    budget: float  # infinite for a planner that ran at its own sizes
+    budget: float  # transitions a step, or a `Deadline`; infinite if the planner fixed its work
     rows: pd.DataFrame
     mark: Mark = ""
 
@@ -55,6 +60,21 @@ class Cell:
     def feasible(self) -> bool:
         return not self.broke.any()
 
+    @cached_property
+    def missed(self) -> float:
+        """The share of the decisions that overran their deadline."""
+        timed = self.ok[self.ok["missed"].notna()]
+        return float(np.average(timed["missed"], weights=timed["decisions"])) if len(timed) else 0.0
+
+    @property
+    def late(self) -> bool:
+        return self.missed > MOST_MISSED and self.planner != OPTIMAL
+
+    @property
+    def valid(self) -> bool:
+        """Whether its returns count. Breaking a constraint, or taking more time, can raise them."""
+        return self.feasible and not self.late
+
     @property
     def failed(self) -> int:
         return int((self.rows["status"] == "failed").sum())
@@ -75,17 +95,21 @@ class Cell:
 
 
 def cells_of(rows: pd.DataFrame) -> dict[tuple[str, str, float], Cell]:
-    rows = rows.assign(budget=rows["budget"].fillna(np.inf))
-    groups: Any = rows.groupby(["planner", "model", "budget"], sort=False)
-    return {key: Cell(*key, rows=group) for key, group in groups}  # type: ignore[misc]
+    groups: Any = rows.groupby(["planner", "model", "budget", "deadline"], sort=False, dropna=False)
+    cells = {}
+    for (planner, model, transitions, seconds), group in groups:
+        budget = Deadline(seconds) if seconds > 0 else transitions if transitions > 0 else np.inf
+        cells[planner, model, budget] = Cell(planner, model, budget, group)
+    return cells
 
 
 class Comparison:
-    """All the cells of one task under one set of conditions."""
+    """All the cells of one task under one set of conditions, by budget or by deadline."""
 
     def __init__(self, rows: pd.DataFrame) -> None:
         self.setting = rows.iloc[0][SETTING].to_dict()
         self.title = title(self.setting)
+        self.timed = bool(rows["deadline"].notna().any())
         self.cells = cells_of(rows)
         self.planners, self.models = list(rows["planner"].unique()), list(rows["model"].unique())
         self.budgets = sorted({cell.budget for cell in self.cells.values()})
@@ -93,7 +117,7 @@ class Comparison:
         self.tolerance = rows["tolerance"].max()  # NaN without constraints
         self.constrained = not np.isnan(self.tolerance)
         for cell in self.cells.values():
-            cell.mark = "" if cell.feasible else "infeasible"
+            cell.mark = "infeasible" if not cell.feasible else "late" if cell.late else ""
         for model, budget in product(self.models, self.budgets):
             candidates = [c for c in self.contenders if (c.model, c.budget) == (model, budget)]
             for planner, mark in marks({cell.planner: cell.returns for cell in candidates}).items():
@@ -112,8 +136,8 @@ class Comparison:
 
     @cached_property
     def contenders(self) -> list[Cell]:
-        """The cells that can be best: on a budget, with every episode finished and feasible."""
-        return [c for c in self.scored() if c.complete and c.feasible and c.planner != OPTIMAL]
+        """The cells that can be best: on a budget, valid, and with every episode finished."""
+        return [c for c in self.scored() if c.complete and c.valid and c.planner != OPTIMAL]
 
     def best_beside(self, cell: Cell) -> Cell:
         """The best at the budget and on the model of a contender."""
@@ -154,22 +178,30 @@ class Comparison:
         return target // unit * unit  # down, to the digits that matter
 
     def cheapest(self, planner: str, model: str, target: float) -> float | None:
-        """The least budget from which on the planner is feasible and reaches the target."""
+        """The least budget from which on the planner is valid and reaches the target."""
         reached = None
         for budget in reversed(self.budgets):
             if cell := self.cells.get((planner, model, budget)):
-                if not (cell.complete and cell.feasible and cell.estimate.mean >= target):
+                if not (cell.complete and cell.valid and cell.estimate.mean >= target):
                     break
                 reached = budget
         return reached
 
 
 def title(setting: dict[Any, Any]) -> str:
-    parts = [setting["task"], f"horizon {setting['horizon']:g}"]
-    parts += [f"hold {setting['hold']:g}"] if setting["hold"] != 1 else []
-    parts += [f"{name} {setting[name]:g}" for name in ("noise", "push") if setting[name]]
-    return ", ".join(parts + (["with terminal value"] if setting["tail"] == 1 else []))
+    return ", ".join([setting["task"], *named_conditions(setting)])
+
+
+def named_conditions(setting: dict[Any, Any]) -> list[str]:
+    """Of the conditions given, those that are not the usual ones."""
+    usual = {"horizon": None, "hold": 1, "noise": 0, "push": 0, "sensor_noise": 0, "delay": 0}
+    given = [name for name in usual if setting.get(name, usual[name]) != usual[name]]
+    parts = [f"{name.replace('_', ' ')} {setting[name]:g}" for name in given]
+    parts += ["without prediction"] if setting.get("predict") == 0 else []
+    return parts + (["with terminal value"] if setting.get("tail") == 1 else [])
 
 
 def by_setting(frame: pd.DataFrame) -> list[pd.DataFrame]:
-    return [rows for _, rows in frame.groupby(SETTING, sort=False, dropna=False)]
+    """Episodes under a deadline come apart from those on a budget."""
+    groups = frame.groupby([*SETTING, frame["deadline"].notna()], sort=False, dropna=False)
+    return [rows for _, rows in groups]

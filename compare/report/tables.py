@@ -7,14 +7,16 @@ import numpy as np
 from compare import defaults
 from compare.report.render import Table
 from compare.report.statistics import Estimate, Lead, estimate
-from compare.report.summary import OPTIMAL, RANDOM, Cell, Comparison
+from compare.report.summary import MOST_MISSED, OPTIMAL, RANDOM, Cell, Comparison, Deadline
 
-MARKS = {"best": " *", "close": " ~", "undecided": " ?", "infeasible": " !", "": ""}
+MARKS = {"best": " *", "close": " ~", "undecided": " ?", "infeasible": " !", "late": " ^", "": ""}
 LEGEND = {
     "best": "* is the best at that budget and model.",
     "close": "~ is close to the best.",
     "undecided": "? is behind the best, but the episodes are too few to tell if that is chance.",
     "infeasible": "! broke a constraint, so it is never the best and reaches no target.",
+    "late": f"^ missed over {MOST_MISSED:.0%} of its deadlines, so it is never the best and "
+    "reaches no target.",
     "": "An unmarked return is significantly worse than the best, in tests paired by seed.",
 }
 
@@ -34,7 +36,15 @@ def brief(number: float) -> str:
 
 
 def budget_name(budget: float) -> str:
+    if isinstance(budget, Deadline):
+        return f"{budget:g} s" if budget >= 1 else f"{1000 * budget:g} ms"
     return "no budget" if budget == np.inf else f"{budget:,.0f}"
+
+
+def machine_note(comparisons: list[Comparison]) -> str:
+    machines = dict.fromkeys(name for c in comparisons for name in c.machines if name)
+    where = f" These are from {' and '.join(machines)}." if machines else ""
+    return f"Results under a deadline depend on the machine and its load.{where}"
 
 
 def feasible_share(cell: Cell) -> str:
@@ -57,19 +67,27 @@ def return_table(comparison: Comparison, target: float | None = None) -> Table:
     counts = sorted({len(cell.rows) for cell in comparison.cells.values()})
     episodes = f"{counts[0]}" if len(counts) == 1 else f"{counts[0]} to {counts[-1]}"
     used = {cell.mark for cell in comparison.cells.values()}
-    table = _empty_table(comparison, "return by budget (model transitions per step)")
+    limit = "deadline" if comparison.timed else "budget"
+    unit = "time per decision" if comparison.timed else "model transitions per step"
+    table = _empty_table(comparison, f"return by {limit} ({unit})")
     table.notes = [
         f"Each cell gives the mean return of {episodes} episodes ± its 95% confidence interval, "
         "then the success rate and the time per decision.",
-        " ".join(text for mark, text in LEGEND.items() if mark in used),
+        " ".join(text for mark, text in LEGEND.items() if mark in used).replace("budget", limit),
         "A transition is one step of the model.",
     ]
     if has_target := not np.isnan(target):
-        table.header.append(f"budget to\nreach {target:.10g}")
+        table.header.append(f"{limit} to\nreach {target:.10g}")
         table.notes[-1] += (
-            " The last column is the least budget from which on the mean return is at least "
+            f" The last column is the least {limit} from which on the mean return is at least "
             f"{target:.10g}."
         )
+    if comparison.timed:
+        table.notes[0] += (
+            " Then come the transitions per step that the time allowed, and the share of the "
+            "decisions that missed the deadline by over a tenth."
+        )
+        table.notes.append(machine_note([comparison]))
     table.notes += _constraint_notes(comparison) if comparison.constrained else []
     for planner, model, cells in comparison.lines():
         row = _first_columns(comparison, planner, model)
@@ -101,7 +119,7 @@ def _constraint_notes(comparison: Comparison) -> list[str]:
         "An episode is feasible if its violation, the most by which it broke a constraint, is at "
         f"most {comparison.tolerance:g}. A cell with ! also gives its episodes' largest violation."
     ]
-    starred = {(cell.model, cell.budget) for cell in comparison.contenders}
+    starred = {(c.model, c.budget) for c in comparison.scored() if c.feasible and c.complete}
     if any((cell.model, cell.budget) not in starred for cell in comparison.scored()):
         notes.append(
             "Where no planner is feasible in every episode, none has a *. Compare the feasible "
@@ -117,6 +135,9 @@ def _return_cell(cell: Cell, comparison: Comparison) -> str:
     details = [] if np.isnan(success) else [f"{success:.0%}"]
     details += [] if np.isnan(seconds) else [f"{brief(1000 * seconds)} ms"]
     lines = [interval(cell.estimate) + MARKS[cell.mark], ", ".join(details)]
+    if comparison.timed:
+        lines.append(f"{brief(cell.per('transitions', 'steps'))} transitions")
+        lines.append(f"{brief(100 * cell.missed)}% missed")
     lines += [feasible_share(cell)] if comparison.constrained else []
     lines += [] if cell.feasible else [f"violation {brief(cell.ok['violation'].max())}"]
     if cell.mark == "undecided":
@@ -145,15 +166,17 @@ def difference_table(comparison: Comparison, baseline: str | None = None) -> Tab
         if not (base and len(base.ok) and cell.planner != baseline):
             return ""
         text = interval(estimate(cell.returns - base.returns), "+")
-        return (
-            text + MARKS["infeasible"] if text and not (cell.feasible and base.feasible) else text
-        )
+        flaw = next((other.mark for other in (cell, base) if not other.valid), "")
+        return text and text + MARKS[flaw]
 
-    table = _table_of(comparison, f"return minus {baseline}'s, paired by seed", gap)
-    if table and not all(cell.feasible for cell in comparison.scored()):
-        table.notes.append(
-            "! means that one of the two broke a constraint, so the difference is no lead."
-        )
+    title = f"return minus {baseline}'s, paired by seed"
+    if table := _table_of(comparison, title, gap):
+        flaws = {"infeasible": "broke a constraint", "late": "missed too many deadlines"}
+        table.notes += [
+            f"{MARKS[mark].strip()} means that one of the two {flaw}, so the difference is no lead."
+            for mark, flaw in flaws.items()
+            if any(cell.mark == mark for cell in comparison.scored())
+        ]
     return table
 
 

@@ -237,3 +237,42 @@ def test_a_lost_column_never_makes_an_episode_feasible(tmp_path):
         damaged.to_csv(file, index=False)
         with pytest.raises(InputError, match="line 2, column violation"):
             Results.load(file)
+
+
+def timed(planner, returns, deadline, missed=0.0):
+    changes = {"budget": None, "deadline": deadline, "missed": missed}
+    return [row | changes for row in episodes(planner, returns)]
+
+
+BOTH = results(
+    episodes("cem", NOISE, budget=1), timed("cem", NOISE, 0.0005, 0.004),
+    timed("cem", NOISE + 9, 1),
+    timed("ilqr", NOISE + 50, 0.0005, 0.9), timed("ilqr", NOISE + 50, 1),
+)  # fmt: skip
+
+
+def test_deadlines_have_their_own_table_and_figure_which_name_the_machine():
+    budgets, deadlines, _ = BOTH.tables(target=5)
+    assert budgets.header[1:-1] == ["1"] and "machine" not in budgets.markdown()
+    assert deadlines.header == ["planner", "0.5 ms", "1 s", "deadline to\nreach 5"]
+    assert column(deadlines, 1)["cem"].endswith("\n1,000 transitions\n0.4% missed")
+    figures = BOTH.figures()
+    assert len(figures["return_vs_transitions"].axes) == 1
+    figure = figures["return_vs_deadline"]
+    assert figure.axes[0].containers[0].lines[0].get_xdata().tolist() == [0.5, 1000]
+    for text in deadlines.latex(), deadlines.html(), figure.get_supxlabel():
+        assert "depend on the machine" in text and "Z80" in text
+
+
+def test_a_planner_cannot_win_by_overrunning():
+    _, table, differences = BOTH.tables(target=5)
+    assert [row[1].splitlines()[0][-1] for row in table.rows] == ["*", "^"]
+    assert column(table, -1) == {"cem": "1 s", "ilqr": "1 s"}
+    assert [text[-1] == "^" for text in differences.rows[0][1:]] == [True, False]
+
+
+def test_conditions_are_kept_apart_and_named():
+    conditions = {}, {"delay": 2}, {"delay": 2, "predict": 0}, {"sensor_noise": 0.1}
+    made = results(*([row | c for row in episodes("cem", NOISE)] for c in conditions))
+    titles = [table.title.split(":")[0].removeprefix("boat, horizon 5") for table in made.tables()]
+    assert titles == ["", ", delay 2", ", delay 2, without prediction", ", sensor noise 0.1"]
