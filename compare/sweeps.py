@@ -110,7 +110,8 @@ def grid(
 def labels(task_label: str, bound: BoundModel, conditions: Conditions, **names: Any) -> Row:
     Simulation(bound.task, conditions.noise, conditions.push)  # refuses noise on a finite task
     horizon = conditions.horizon_for(bound.task)
-    return conditions.settings() | {"task": task_label, "horizon": horizon} | names
+    kind = bound.task.kind if isinstance(bound.task.kind, str) else ""
+    return conditions.settings() | {"task": task_label, "kind": kind, "horizon": horizon} | names
 
 
 def design(

@@ -40,6 +40,7 @@ class Acrobot(Task):
     inertia: Positive = 1.0  # of each link, about its centre
     gravity: float = 9.8
 
+    kind = "smooth"
     actions = Box(-10, 10)
     steps = 200
     horizon = 40

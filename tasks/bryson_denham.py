@@ -12,6 +12,7 @@ class BrysonDenham(Task):
 
     wall: Positive = 1 / 9
 
+    kind = "constrained"
     actions = Box(scale=10.0)
     steps = 100
     horizon = 100

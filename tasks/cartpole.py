@@ -19,6 +19,7 @@ class Cartpole(Task):
     inertia: Positive = 0.18875
     gravity: float = 9.81
 
+    kind = "smooth"
     actions = Box(-3, 3)
     steps = 200
     horizon = 25

@@ -18,6 +18,7 @@ class Discs(Task):
     radius: NonNegative = 0.425
     scatter: NonNegative = 0.0  # each coordinate of the start lies within this of 0
 
+    kind = "constrained"
     actions = Box([0, -3], [3, 3])  # speed and turning rate
     steps = 100
     horizon = 100

@@ -15,6 +15,7 @@ MOVES = np.array([(0, -1), (1, 0), (0, 1), (-1, 0)])  # left, down, right, up
 class Frozenlake(Task):
     """Cross slippery ice between holes. State: row, column. Success: the goal is reached."""
 
+    kind = "discrete"
     actions = Discrete(4)
     steps = 100
     horizon = 20

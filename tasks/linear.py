@@ -53,6 +53,7 @@ class Linear(Task):
     noise: NonNegative = 0.0
     limit: Positive | None = None  # on the size of each action
 
+    kind = "smooth"
     steps = 50
     horizon = 15
 

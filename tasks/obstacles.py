@@ -25,6 +25,7 @@ class Obstacles(Task):
     drag: NonNegative = 2.0
     crash: NonNegative = 100.0  # the cost of each step inside a wall
 
+    kind = "non-smooth"
     actions = Box(-1, 1, size=2)
     steps = 80
     horizon = 50

@@ -19,6 +19,7 @@ class Parking(Task):
     wheelbase: Positive = 2.0
     dt: Positive = 0.03
 
+    kind = "long"
     actions = Box([-0.5, -2.0], [0.5, 2.0])  # wheel angle and acceleration
     steps = 500
     horizon = 500  # nearly all the cost comes at the end, so a shorter view sees no reason to park

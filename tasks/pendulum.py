@@ -18,6 +18,8 @@ class Rod(Task):
     gravity: float = 10.0
     dt: Positive = 0.05
 
+    kind = "smooth"
+
     def next_speed(self, sine: float, speed: float, torque: float) -> float:
         falling = 3 * self.gravity / (2 * self.length) * sine
         driven = 3 / (self.mass * self.length**2) * torque

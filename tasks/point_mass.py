@@ -14,6 +14,7 @@ class PointMass(Task):
     goal: float = 1.0
     dt: Positive = 0.1
 
+    kind = "smooth"
     actions = Box(-1, 1)
     steps = 50
     horizon = 15

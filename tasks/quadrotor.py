@@ -18,6 +18,7 @@ class Quadrotor(Task):
     arm: Positive = 0.15
     dt: Positive = 0.05
 
+    kind = "smooth"
     actions = Box(-1, 1, size=4)  # each rotor, from off to twice what holds up a unit mass
     steps = 80
     horizon = 20

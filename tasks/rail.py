@@ -17,6 +17,7 @@ class SwingUp(Task):
     length: Positive = 0.5
     scatter: NonNegative = 0.0  # each coordinate of the start lies within this of rest
 
+    kind = "constrained"
     actions = Box(-3, 3)
     steps = 100
     horizon = 100

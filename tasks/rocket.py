@@ -32,6 +32,7 @@ class Rocket(Task):
     )
     dt: Positive = 1.5
 
+    kind = "constrained"
     actions = Box([0.3 * FULL_THRUST, -pi / 2], [0.8 * FULL_THRUST, pi / 2])  # thrust and its tilt
     steps = 54
     horizon = 54

@@ -62,6 +62,7 @@ class Task(Settings):
     steps: Steps = 100  # the length of an episode
     horizon: Steps = 20  # how far planners look unless told otherwise
 
+    kind: ClassVar[str] = ""  # a label such as "smooth", by which rankings group tasks
     constraint_tolerance: ClassVar[float] = 1e-6  # a violation up to this counts as feasible
     opaque: ClassVar[bool] = False  # whether a state is more than its numbers say
 

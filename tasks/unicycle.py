@@ -14,6 +14,7 @@ class Unicycle(Task):
 
     dt: Positive = 0.1
 
+    kind = "smooth"
     actions = Box(size=2, scale=5.0)  # speed and turning rate
     steps = 200
     horizon = 20

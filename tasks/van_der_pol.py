@@ -13,6 +13,7 @@ class VanDerPol(Task):
 
     least: float = -0.25
 
+    kind = "constrained"
     actions = Box(-1, 1)
     steps = 20
     horizon = 20

@@ -23,12 +23,14 @@ COLUMNS = [
     "delay", "predict", "sensor_noise", "seed", "model_seed", "trial", "status", "return",
     "success", "violation", "tolerance", "steps", "decisions", "transitions", "model_steps",
     "jacobians", "hessians", "candidates", "plan_seconds", "missed", "predicted", "rescored",
-    "compiled", "machine", "note",
+    "compiled", "machine", "kind", "note",
 ]  # fmt: skip
 SINCE_FORMAT_2 = ["violation", "tolerance"]
 # What the rows of an older format hold in these columns.
-SINCE_FORMAT_3 = {"deadline": "", "delay": "0", "predict": "1", "sensor_noise": "0", "missed": ""}
-TEXT = ["task", "model", "planner", "status", "machine", "note"]
+SINCE_FORMAT_3 = {
+    "deadline": "", "delay": "0", "predict": "1", "sensor_noise": "0", "missed": "", "kind": "",
+}  # fmt: skip
+TEXT = ["task", "model", "planner", "status", "machine", "kind", "note"]
 FLAGS = ["tail", "predict", "success", "compiled"]
 WHOLE = [
     "budget", "horizon", "hold", "delay", "seed", "model_seed", "trial", "steps", "decisions",

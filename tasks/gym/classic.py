@@ -39,6 +39,7 @@ class CartPole(Classic):
     theta_threshold_radians: float
     sutton_barto_reward: bool = False
 
+    kind = "discrete"
     horizon = 50
     equilibrium = (0.0, 0.0, 0.0, 0.0)
     assumes = {"kinematics_integrator": "euler"}
@@ -77,6 +78,7 @@ class Acrobot(Classic):
     max_vel_1: Positive
     max_vel_2: Positive
 
+    kind = "discrete"
     horizon = 100  # nothing is rewarded before the goal, so the goal must be in sight
     angles = (0, 1)
     assumes = {"book_or_nips": "book", "torque_noise_max": 0, "AVAIL_TORQUE": [-1, 0, 1]}
@@ -132,6 +134,8 @@ class MountainCar(Valley):
     force: float
     gravity: float
 
+    kind = "discrete"
+
     def dynamics(self, x: Array, u: int, w: Array, t: int) -> Numbers:
         return self.roll(x, (u - 1) * self.force, self.gravity)
 
@@ -144,6 +148,7 @@ class ContinuousMountainCar(Valley):
 
     power: float
 
+    kind = "long"
     assumes = {"min_action": -1, "max_action": 1}
 
     def dynamics(self, x: Array, u: Array, w: Array, t: int) -> Numbers:

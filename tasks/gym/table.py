@@ -33,6 +33,7 @@ class Table(GymTask):
 
     outcomes: Array  # [states, actions, K, 4]; a row that only pads has NEXT = -1
 
+    kind = "discrete"
     assumes = {"fickle_passenger": False}  # Taxi's table leaves that passenger out
 
     @classmethod

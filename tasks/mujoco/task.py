@@ -43,6 +43,7 @@ class MujocoTask(Task):
     damping: NonNegative = 1.0  # a factor on every joint's damping
     mjb: Any = None  # the compiled XML, which `replace` passes on
 
+    kind = "mujoco"
     sensors: ClassVar[tuple[str, ...] | None] = None  # those in the state; by default, all
     pushed_body: ClassVar[str] = ""  # by default, the first that can move
 

@@ -12,7 +12,7 @@ from compare.report.style import COLOURS
 from compare.tuning import ranking_table
 from models import Known, Ridge
 from planners import CEM, ILQR, PLANNERS, Planner
-from tasks import Balance, Box, InputError, Pendulum, PointMass, Simulation, Task
+from tasks import TASKS, Balance, Box, InputError, Pendulum, PointMass, Simulation, Task
 
 SHORT = PointMass(steps=20)
 
@@ -34,6 +34,15 @@ def test_a_sweep_holds_the_episodes_that_the_harness_gives():
         episode.transitions,
         7,
     )
+
+
+def test_a_tasks_kind_is_stored_with_its_episodes(tmp_path):
+    class Mine(PointMass):
+        kind = "mine"
+
+    frame = quick([Mine(steps=1), "frozenlake(steps=1)"], "random", 9, 1, out=tmp_path).frame
+    assert frame["kind"].tolist() == ["mine", "discrete"]
+    assert all(task.kind for task in TASKS.values()) and not Task.kind
 
 
 def test_a_decision_gets_its_budget_times_the_hold_and_never_looks_past_the_end():

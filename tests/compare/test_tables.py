@@ -16,7 +16,7 @@ def episodes(planner, returns, budget=1000, first_seed=0, success=None):
     row = dict.fromkeys(store.COLUMNS, 0) | {"task": "boat", "model": "known", "status": "ok"}
     row |= {"horizon": 5, "hold": 1, "steps": 5, "decisions": 5, "compiled": 1, "trial": None}
     row |= {"model_seed": None, "predicted": None, "tolerance": None, "machine": "Z80", "note": ""}
-    row |= {"deadline": None, "missed": None, "predict": 1}
+    row |= {"deadline": None, "missed": None, "predict": 1, "kind": ""}
     row |= {"planner": planner, "budget": budget, "success": success, "plan_seconds": 0.1}
     row |= {"transitions": 0 if planner == "random" else 5 * budget}
     return [row | {"seed": first_seed + i, "return": value} for i, value in enumerate(returns)]
