@@ -127,7 +127,7 @@ def test_a_bad_cell_of_an_episode_is_named(save, episodes, column, value, compla
 
 def test_episodes_without_a_column_or_rows(save, episodes):
     with pytest.raises(InputError, match="lacks the columns machine, note"):
-        Results.load(save(text_of([row[:-2] for row in episodes])))
+        Results.load(save(text_of([row[:-3] for row in episodes])))
     with pytest.raises(InputError, match="no episodes"):
         Results.load(save(text_of(episodes[:1])))
 
