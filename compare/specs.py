@@ -1,6 +1,5 @@
 """Names as they are typed: `cem(iterations=3)`, `gym:Hopper-v5` or `boat.py:Boat(drag=0.2)`."""
 
-import ast
 import functools
 import hashlib
 import importlib.util
@@ -13,6 +12,7 @@ from typing import Any
 import cloudpickle
 
 from compare.controller import require_kind
+from compare.names import split
 from models import MODELS, Model, load_model
 from planners import PLANNERS, Planner
 from tasks import TASKS, InputError, Task
@@ -60,23 +60,6 @@ def resolve(kind: str, given: Any) -> tuple[str, Any]:
 
 def is_in_file(name: str) -> bool:
     return bool(re.search(r"\.py:\w+$", name))
-
-
-def split(text: str) -> tuple[str, dict[str, Any]]:
-    """The name, and its settings."""
-    match = re.fullmatch(r"(.*?\.py:\w+|[^(]*?)\s*(\(.*)?", text.strip(), re.DOTALL)
-    assert match
-    name, arguments = match[1], match[2] or "()"
-    try:
-        call = ast.parse("f" + arguments, mode="eval").body
-        if not isinstance(call, ast.Call) or call.args or not isinstance(call.func, ast.Name):
-            raise SyntaxError
-        return name, {str(item.arg): ast.literal_eval(item.value) for item in call.keywords}
-    except (SyntaxError, ValueError, TypeError):
-        raise InputError(
-            f"cannot read the settings in {text}; write them as name=value with plain values and "
-            "text in quotes, as in 'cem(iterations=3, execute=\"best\")'"
-        ) from None
 
 
 def from_file(name: str, settings: dict[str, Any]) -> Any:

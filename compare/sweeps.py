@@ -10,6 +10,7 @@ from compare import defaults, fitting
 from compare.conditions import Conditions, check_memory
 from compare.execution.jobs import BoundModel, Pairing, Row
 from compare.execution.runner import execute, worker_count
+from compare.names import expand
 from compare.report.results import Results
 from compare.report.summary import OPTIMAL, RANDOM
 from compare.specs import forget_files, resolve
@@ -76,7 +77,9 @@ class Experiment:
 
 
 def listed(given: Any) -> list[Any]:
-    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    """One value or many, as a list. A name with a set in it stands for its grid."""
+    items = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    return [each for item in items for each in (expand(item) if isinstance(item, str) else [item])]
 
 
 def seed_range(seeds: int, first_seed: int) -> range:

@@ -8,9 +8,10 @@ from typing import Annotated, Any, Literal, NamedTuple
 import numpy as np
 
 from compare import defaults
+from compare.names import split
 from compare.report.render import Table
 from compare.report.summary import RANDOM, Cell
-from compare.specs import resolve, split
+from compare.specs import resolve
 from compare.sweeps import Experiment, design, planner_list, seed_range
 from planners import Planner
 from tasks import InputError

@@ -4,12 +4,10 @@ import textwrap
 from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FixedLocator, LogLocator, NullFormatter
 
-from compare.report.statistics import Estimate, estimate
 from compare.report.style import colour, line_style, panels, plain, styled
 from compare.report.summary import Cell, Comparison
 from compare.report.tables import machine_note
@@ -32,20 +30,25 @@ def return_against(axis: Axis, comparisons: list[Comparison]) -> Figure:
     wanted = [(comparison, model) for comparison in comparisons for model in comparison.models]
     planners = list(dict.fromkeys(name for c in comparisons for name in c.planners))
     figure, axes = panels(len(wanted))
-    # A seed's effect on all planners can be estimated only from several cells that share it.
-    paired = all(c.same_seeds and len(c.scored(model)) > 4 for c, model in wanted)
     for ax, (comparison, model) in zip(axes, wanted, strict=True):
         ax.set(xscale="log", xlabel=XLABELS[axis], ylabel="mean return")
-        _panel(ax, axis, comparison, model, planners, paired)
+        _panel(ax, axis, comparison, model, planners)
         title = comparison.title + ("" if model == "known" else f", model {model}")
         ax.set_title(plain(title), wrap=True)
         compute_ticks(ax, [1000 * b for b in comparison.budgets] if axis == "deadline" else [])
     planner_legend(figure, planners)
-    note = ", adjusted for how hard each seed is for all planners" if paired else " of the mean"
-    note = f"Bars are 95% confidence intervals{note}."
-    valid = all(cell.valid for comparison in comparisons for cell in comparison.scored())
-    footnotes(figure, [note] if valid else [note, CROSSES], comparisons)
+    footnotes(figure, bar_notes(comparisons), comparisons)
     return figure
+
+
+def bar_notes(comparisons: list[Comparison]) -> list[str]:
+    paired = [c.can_pair(model) for c in comparisons for model in c.models]
+    how = " of the mean"
+    if any(paired):
+        where = "" if all(paired) else " where possible"
+        how = f", adjusted{where} for how hard each seed is for all planners"
+    valid = all(cell.valid for comparison in comparisons for cell in comparison.scored())
+    return [f"Bars are 95% confidence intervals{how}."] + ([] if valid else [CROSSES])
 
 
 def footnotes(figure: Figure, notes: list[str], comparisons: list[Comparison]) -> None:
@@ -75,9 +78,7 @@ def planner_legend(figure: Figure, planners: list[str]) -> None:
     figure.legend(handles, map(plain, planners), loc="outside upper center", ncols=columns)
 
 
-def _panel(
-    ax: Any, axis: Axis, comparison: Comparison, model: str, planners: list[str], paired: bool
-) -> None:
+def _panel(ax: Any, axis: Axis, comparison: Comparison, model: str, planners: list[str]) -> None:
     scored = comparison.scored(model)
     if not scored:
         return
@@ -92,7 +93,7 @@ def _panel(
     bars = {}
     for planner, cells in curves.items():
         spent = [_spent(cell, axis, comparison) for cell in cells]
-        bars[planner] = [(_paired(c, scored) if paired else c.estimate).half_width for c in cells]
+        bars[planner] = [comparison.error_bars[cell] for cell in cells]
         means = feasible_means(ax, spent, cells, colour(planner))
         ax.errorbar(spent, means, bars[planner], elinewidth=1, **line_style(planner, planners))
 
@@ -120,14 +121,6 @@ def feasible_means(ax: Any, spent: Any, cells: list[Cell], shade: str) -> Array:
     return np.where(valid, means, np.nan)
 
 
-def _paired(cell: Cell, cells: list[Cell]) -> Estimate:
-    """Without each seed's effect, which is the median deviation of the other cells on it."""
-    if cell.returns.nunique() == 1:  # the seed has no effect on it, as from a fixed start
-        return cell.estimate
-    deviations = [other.returns - other.estimate.mean for other in cells if other is not cell]
-    return estimate(cell.returns - pd.concat(deviations, axis=1).median(axis=1))
-
-
 def stretch_near_best(ax: Any, cells: list[Cell], bars: Array) -> None:
     """Where poor returns would flatten the good ones, make the axis logarithmic far from the best.
 
@@ -152,7 +145,8 @@ def stretch_near_best(ax: Any, cells: list[Cell], bars: Array) -> None:
         return best + width * np.sinh(z)
 
     lines = np.concatenate([np.asarray(line.get_ydata(), float) for line in ax.lines])
-    low, high = forward(np.nanmin(lines)) - 0.5, max(forward(np.nanmax(lines)) + 0.3, 1.2)
+    top = np.nanmax([*lines, best + width, *(means + bars)[means == best]])
+    low, high = forward(np.nanmin(lines)) - 0.5, forward(top) + 0.3
     ax.set_yscale("function", functions=(forward, inverse))
     ax.set(ylim=inverse(np.array([low, high])), ylabel="mean return (stretched)")
     # Evenly spread ticks, each rounded as far as its distance from its neighbours allows.

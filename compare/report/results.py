@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 
 from compare.report import plots, tables
 from compare.report.curves import Curves, learning_figure
+from compare.report.grids import grid_figure, varied_settings
 from compare.report.render import Table, image_tag
 from compare.report.style import png, styled
 from compare.report.summary import Comparison, by_setting
@@ -33,12 +34,18 @@ pre {{ background: #f4f4f4; padding: .8em; white-space: pre-wrap }} img {{ max-w
 
 
 class Results:
-    """`frame` has one row for each episode, with the columns of `episodes.csv`."""
+    """`frame` has one row for each episode, with the columns of `episodes.csv`.
+
+    It also has a column for each setting that the names vary.
+    """
 
     def __init__(
         self, frame: pd.DataFrame, commands: Sequence[str] = (), folder: Path | None = None
     ):
-        self.frame, self.commands, self.folder = frame, list(dict.fromkeys(commands)), folder
+        self.commands, self.folder = list(dict.fromkeys(commands)), folder
+        self.varied = varied_settings(frame)
+        columns = {name: frame[grid.owner].map(grid.values) for name, grid in self.varied.items()}
+        self.frame = frame.assign(**columns)
 
     @classmethod
     def load(cls, *places: str | Path) -> "Results":
@@ -87,6 +94,9 @@ class Results:
             made["return_vs_seconds"] = plots.return_against("seconds", budgeted)
         if timed := [c for c in self.comparisons if c.timed]:
             made["return_vs_deadline"] = plots.return_against("deadline", timed)
+        for name, grid in self.varied.items():
+            if figure := grid_figure(grid, self.comparisons):
+                made[f"return_vs_{name}"] = figure
         return made
 
     def show(self, baseline: str | None = None, target: float | None = None) -> None:

@@ -22,7 +22,7 @@ class Deadline(float):
     """A budget in seconds a decision."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Cell:
     planner: str
     model: str
@@ -147,6 +147,23 @@ class Comparison:
     @cached_property
     def same_seeds(self) -> bool:
         return len({frozenset(cell.rows["seed"]) for cell in self.scored()}) <= 1
+
+    def can_pair(self, model: str) -> bool:
+        """A seed's effect can be estimated only from several cells that share it."""
+        return self.same_seeds and len(self.scored(model)) > 4
+
+    @cached_property
+    def error_bars(self) -> dict[Cell, float]:
+        """Half-widths without each seed's effect, which is its median deviation in other cells."""
+        bars = {cell: cell.estimate.half_width for cell in self.scored()}
+        for cells in map(self.scored, filter(self.can_pair, self.models)):
+            deviations = pd.concat([c.returns - c.estimate.mean for c in cells], axis=1)
+            deviations.columns = pd.RangeIndex(len(cells))
+            for i, cell in enumerate(cells):
+                if cell.returns.nunique() > 1:  # or the seed has no effect, as from a fixed start
+                    effects = deviations.drop(columns=i).median(axis=1)
+                    bars[cell] = estimate(cell.returns - effects).half_width
+        return bars
 
     @property
     def optimum(self) -> Cell | None:
