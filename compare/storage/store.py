@@ -76,9 +76,9 @@ def one_line(text: str) -> str:
 
 def read_episodes(path: Path) -> pd.DataFrame:
     """The rows, indexed by line. A last row that was cut off as it was written is left out."""
-    sheet = Sheet(
-        path, lambda names: {"task", "planner"} <= set(names), "the columns task and planner"
-    )
+    sheet = Sheet(path, lambda name: name in COLUMNS)
+    if not {"task", "planner"} <= set(sheet.names):
+        raise InputError(f"{path} has no header line with the columns task and planner")
     frame = pd.concat(map(_episodes, sheet.parts()))
     if sheet.cut_line:
         warnings.warn(f"{path}, line {sheet.cut_line} is cut short and left out", stacklevel=2)

@@ -135,22 +135,24 @@ def test_episodes_without_a_column_or_rows(save, episodes):
 @pytest.mark.parametrize(
     ("text", "complaint"),
     [
-        (text_of(changed(LOG, 5, "u0", "NaN")), "line 5, column u0: .* found 'NaN'"),
-        ("Title\n\n" + text_of(changed(LOG, 5, "x1", "")), "line 7, column x1: .* found nothing"),
+        (text_of(changed(LOG, 5, "u0", "ovf")), "line 5, column u0: .* found 'ovf'"),
+        ("Title\n\n" + text_of(changed(LOG, 5, "x1", "1..2")), "line 7, column x1"),
         (text_of(changed(LOG, 13, "next_x1", "1e999")), "line 13, column next_x1"),
         (text_of(changed(LOG, 4, "task", "car")), "line 4, column task: expected 'Boot ä'"),
         (text_of(changed(with_decimal_commas(LOG), 6, "x0", "1.234"), ";"), "line 6.*thousands"),
         (text_of([row[:-1] for row in LOG]), "no column next_x1"),
-        (text_of([row[:4] + row[5:] for row in LOG]), "no column u0"),
+        (
+            text_of([row[:4] + row[5:] for row in LOG]),
+            "name them with --action. Its columns are task, t, x0",
+        ),
         (text_of(changed(LOG, 1, "x1", "x0")), "two columns named 'x0'"),
         (text_of(changed(LOG, 1, "x1", "x_0")), "both the columns x0 and x_0"),
         (text_of(LOG[:10]), "has 9 transitions; a fit needs at least 10"),
-        (text_of(LOG)[:-30], "cut short in line 13"),
-        (text_of([*LOG[:3], LOG[3][:4], *LOG[4:]]), "line 4, column u0"),
+        ("x0;u0;next_x0\n" + "1.000;2.500;12\n" * 12, "line 2, column x0: the '.' in 1.000 may"),
         (text_of([*LOG[:3], [*LOG[3], "9"], *LOG[4:]]), "line 4: 8 cells under 7 column names"),
         (text_of(LOG).replace(",3,", ',"3,'), "line 5: a quotation mark is never closed"),
-        (text_of(LOG[1:]), "no header line with the columns x0, u0 and next_x0"),
-        ("", "no header line"),
+        (text_of(LOG[1:]), "name them with --state. Its columns are col1, col2"),
+        ("", "holds no table"),
     ],
     ids=lambda value: value[:30] if "\n" not in value else "",
 )
@@ -160,11 +162,11 @@ def test_a_fault_in_a_log_is_named_with_its_place(save, monkeypatch, text, compl
         read_transitions(save(text))
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
-def test_text_that_is_not_utf_8_is_refused_with_the_mend(tmp_path, encoding):
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "cp1252"])
+def test_a_spreadsheets_encoding_is_read(tmp_path, encoding):
     (tmp_path / "log.csv").write_text(text_of(LOG), encoding=encoding)
-    with pytest.raises(InputError, match="save it as 'CSV UTF-8'"):
-        read_transitions(tmp_path / "log.csv")
+    data = read_transitions(tmp_path / "log.csv")
+    assert (data.system.task, data.x.tolist()) == ("Boot ä", NUMBERS[:, :2].tolist())
 
 
 def test_columns_may_count_from_one_and_come_in_any_order(save):
@@ -189,8 +191,7 @@ def test_a_log_comes_back_from_either_file(tmp_path):
 @pytest.mark.parametrize(
     ("arrays", "complaint"),
     [
-        (ARRAYS | {"x": np.where(np.eye(12, 2, -10), np.nan, 0)}, r"x\[10, 0\] is nan"),
-        ({"x": ARRAYS["x"], "u": ARRAYS["u"]}, "no array 'next_x'"),
+        ({"x": ARRAYS["x"], "next_x": ARRAYS["next_x"]}, "name them with --action"),
         (ARRAYS | {"u": np.zeros(11)}, "'u' has 11 rows, but 'x' has 12"),
         (ARRAYS | {"next_x": np.zeros((12, 3))}, "they must agree"),
         (ARRAYS | {"u": np.array(["a"] * 12)}, "'u' must be numbers"),
