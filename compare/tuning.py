@@ -3,6 +3,7 @@
 import dataclasses
 import typing
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
@@ -10,8 +11,10 @@ import numpy as np
 from compare import defaults
 from compare.names import split
 from compare.report.render import Table
+from compare.report.results import Results
 from compare.report.summary import RANDOM, Cell
 from compare.specs import resolve
+from compare.storage import store
 from compare.sweeps import Experiment, design, planner_list, seed_range
 from planners import Planner
 from tasks import InputError
@@ -116,11 +119,13 @@ class Tuned:
 def tune(
     tasks: Any, planners: Any = None, budgets: Any = None, trials: int = defaults.TUNE_TRIALS,
     seeds: int = defaults.TUNE_SEEDS, *, first_seed: int = defaults.TUNE_FIRST_SEED,
-    jobs: int | None = None, scheduler: str | None = None, progress: bool = True, **options: Any,
+    jobs: int | None = None, out: str | Path | None = None, scheduler: str | None = None,
+    progress: bool = True, command: str = "", **options: Any,
 ) -> list[Tuned]:  # fmt: skip
     """One setting for all these tasks and budgets. Settings that were given stay as they are.
 
     The first trial is the planner as given. Half the rest are random, and half vary the best.
+    With `out`, episodes are stored as they finish, and the same call goes on from them.
     """
     require("trials", trials, Trials)
     seed_list = seed_range(seeds, first_seed)
@@ -137,8 +142,10 @@ def tune(
         if not batch:
             continue
         experiment = design(Experiment(), tasks, batch, budgets, reference=False, **options)
-        results = experiment.run(seed_list, jobs, scheduler=scheduler, progress=progress)
-        for comparison in results.comparisons:
+        results = experiment.run(
+            seed_list, jobs, out=out, scheduler=scheduler, progress=progress, command=command
+        )
+        for comparison in _asked_for(results, experiment, seed_list).comparisons:
             for cell in comparison.cells.values():
                 cells.setdefault(cell.planner, {})[comparison.title, cell.model, cell.budget] = cell
         for search in searches:
@@ -148,6 +155,13 @@ def tune(
             search.losses = dict(zip(search.tried, losses, strict=True))
             search.infeasibility = dict(zip(search.tried, _infeasibility(table), strict=True))
     return searches
+
+
+def _asked_for(results: Results, experiment: Experiment, seeds: range) -> Results:
+    """A folder also holds other batches, and perhaps other tasks and seeds."""
+    pairings = experiment.pairings.values()
+    asked = {store.key(row) for pairing in pairings for seed in seeds for row in pairing.keys(seed)}
+    return Results(results.frame[[store.key(row) in asked for row in results.records()]])
 
 
 def _infeasibility(trials: list[list[Cell]]) -> list[Infeasibility]:
