@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from compare.conditions import Unsupported
     from compare.controller import Controller
     from compare.harness import Episode, run_episode
+    from compare.identification import fit
     from compare.learning import learn, pets
     from compare.report.results import Results
     from compare.storage.logs import read_transitions
@@ -19,6 +20,7 @@ _HOMES = {
     "Episode": "harness",
     "Results": "report.results",
     "Unsupported": "conditions",
+    "fit": "identification",
     "learn": "learning",
     "pets": "learning",
     "read_transitions": "storage.logs",

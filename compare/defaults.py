@@ -11,5 +11,6 @@ TARGET_SHARE = 0.95  # the default target return is at least this far from `rand
 LEARN_TASK, LEARN_PLANNER, LEARN_MODEL = "cartpole", "icem", "pe"
 LEARN_BUDGET, LEARN_SEEDS, LEARN_TRIALS = 60_000, 1, 10
 
+FIT_MODEL = "pe"
 TUNE_BUDGETS, TUNE_SEEDS, TUNE_TRIALS = (1000, 10_000), 6, 24
 TUNE_FIRST_SEED = 800_000_000  # far from the seeds of any table

@@ -16,7 +16,7 @@ from compare.report.summary import OPTIMAL, RANDOM
 from compare.specs import forget_files, resolve
 from compare.storage.identity import fingerprint
 from compare.storage.logs import read_transitions
-from models import Known, Learner
+from models import Dataset, Known, Learner
 from planners import PLANNERS, Optimal, Planner
 from planners.optimal import method
 from tasks import InputError, Simulation
@@ -139,7 +139,7 @@ def design(
     )
     if deadlines and equal_candidates:
         raise InputError("equal candidates scale a budget; leave out that or the deadline")
-    data = read_transitions(Path(data)) if isinstance(data, str | Path) else data
+    data = data if isinstance(data, Dataset | None) else read_transitions(data)
     disturbances = {name: settings.get(name, 0.0) for name in ("noise", "push")}
     named_tasks = experiment.named("task", tasks)
     named_models = experiment.named("model", models, data)

@@ -4,15 +4,16 @@ import itertools
 import shlex
 import sys
 from argparse import Namespace
-from dataclasses import replace
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from compare import defaults
+from compare.cli.options import COLUMNS
 from compare.storage.files import new_folder, slug
-from tasks import TASKS, InputError
+from tasks import InputError
 from tasks.digest import digest
-from tasks.settings import Whole, require
+from tasks.settings import require
 
 if TYPE_CHECKING:
     from compare.report.results import Results
@@ -24,16 +25,24 @@ def _conditions(options: Namespace) -> dict[str, Any]:
     return {name: getattr(options, name) for name in names}
 
 
+def _columns(options: Namespace) -> dict[str, Any]:
+    return {role: names for role in COLUMNS if (names := getattr(options, role))}
+
+
 def compare_command(options: Namespace) -> int:
+    from compare.storage.logs import read_transitions
     from compare.sweeps import Experiment, design, seed_range
 
+    if (columns := _columns(options)) and not options.data:
+        raise InputError(f"--{next(iter(columns))} names a column of a log; give it with --data")
+    data = read_transitions(options.data, **columns) if options.data else None
     seeds, experiment = seed_range(options.seeds, options.first_seed), Experiment()
     sweeps = [(options.task, options.model)]
     # Defaults are tuples and given names lists. With neither given, a learned model is shown too.
     if isinstance(options.task, tuple) and isinstance(options.model, tuple):
         sweeps.append((defaults.TASK, defaults.LEARN_MODEL))
     for tasks, models in sweeps:
-        training = {"fits": options.fits, "data": options.data} if tasks is sweeps[-1][0] else {}
+        training = {"fits": options.fits, "data": data} if tasks is sweeps[-1][0] else {}
         design(
             experiment, tasks, options.planner, options.budget, models, options.horizon,
             equal_candidates=options.equal_candidates, deadlines=options.deadline, **training,
@@ -56,7 +65,6 @@ def learn_command(options: Namespace) -> int:
 
 def _sweep_and_report(experiment: "Experiment", seeds: range, options: Namespace) -> int:
     from compare.report.results import check_baseline
-    from compare.storage.store import Stale
 
     names = [pairing.labels for pairing in experiment.pairings.values()]
     check_baseline(options.baseline, list(dict.fromkeys(row["planner"] for row in names)))
@@ -65,14 +73,24 @@ def _sweep_and_report(experiment: "Experiment", seeds: range, options: Namespace
     meanings = [definition["fingerprint"] for definition in experiment.definitions.values()]
     key = digest((meanings, names, seeds.start, seeds.stop, getattr(options, "trials", 0)))
     tasks = dict.fromkeys(row["task"] for row in names)
-    name = f"{options.command}-{slug(*tasks)}-{key[:6]}"
-    out, numbers = options.out or Path("results", name), itertools.count(2)
+
+    def run(out: Path) -> int:
+        results = experiment.run(
+            seeds, options.jobs, out=out, scheduler=options.scheduler, command=options.typed
+        )
+        return _report(results, out, options)
+
+    return _in_folder(f"{options.command}-{slug(*tasks)}-{key[:6]}", options, run)
+
+
+def _in_folder(name: str, options: Namespace, run: Callable[[Path], int]) -> int:
+    """Run in --out, or else in the first folder of this name whose episodes are still valid."""
+    from compare.storage.store import Stale
+
+    out, numbers = Path(options.out or Path("results", name)), itertools.count(2)
     while True:
         try:
-            results = experiment.run(
-                seeds, options.jobs, out=out, scheduler=options.scheduler, command=options.typed
-            )
-            return _report(results, Path(out), options)
+            return run(out)
         except Stale:  # a change that shows only when stored episodes are played again
             if options.out:
                 raise
@@ -127,16 +145,23 @@ def run_command(options: Namespace) -> int:
 def tune_command(options: Namespace) -> int:
     from compare.tuning import ranking_table, tune, tuning_table
 
-    searches = tune(
-        options.task, options.planner, options.budget, options.trials, options.seeds,
-        first_seed=options.first_seed, jobs=options.jobs, scheduler=options.scheduler,
-        models=options.model, horizons=options.horizon, **_conditions(options),
-    )  # fmt: skip
-    if options.top > 0:
-        ranking_table(searches, options.top).show()
-    tuning_table(searches).show()
-    print(" \\\n".join(f"  --planner {shlex.quote(search.pasteable)}" for search in searches))
-    return 0
+    search = {
+        "tasks": options.task, "planners": options.planner, "budgets": options.budget,
+        "models": options.model, "horizons": options.horizon, "trials": options.trials,
+        "seeds": options.seeds, "first_seed": options.first_seed, **_conditions(options),
+    }  # fmt: skip
+
+    def run(out: Path) -> int:
+        running = {"jobs": options.jobs, "scheduler": options.scheduler, "command": options.typed}
+        searches = tune(**search, **running, out=out)
+        print(f"The episodes of every trial are in {out}.\n")
+        if options.top > 0:
+            ranking_table(searches, options.top).show()
+        tuning_table(searches).show()
+        print(" \\\n".join(f"  --planner {shlex.quote(tuned.pasteable)}" for tuned in searches))
+        return 0
+
+    return _in_folder(f"tune-{slug(*options.task)}-{digest(search)[:6]}", options, run)
 
 
 def explore_command(options: Namespace) -> int:
@@ -158,38 +183,15 @@ def study_command(options: Namespace) -> int:
 
 
 def fit_command(options: Namespace) -> int:
-    from compare import fitting
-    from compare.report.assessment import Assessment, hold_out
-    from compare.report.results import write_report
-    from compare.specs import resolve
-    from compare.storage.logs import read_transitions
-    from models import Learner, save_model
+    from compare.identification import fit
 
-    data, learner = read_transitions(options.file), resolve("model", options.model)[1]
-    if not isinstance(learner, Learner):
-        raise InputError(f"{options.model} cannot learn; choose pe, d, p, de, ridge or identified")
-    require("--seed", options.seed, Whole)
-    named = options.task or (data.system.task if data.system.task in TASKS else None)
-    task = resolve("task", named)[1] if named else None
-    if task and (options.task or task.size == data.system.nx):
-        data = data.for_task(task, options.file)
-    angles = tuple(sorted({*data.system.angles, *(options.angle or ())}))
-    if not all(0 <= i < data.system.nx for i in angles):
-        raise InputError(f"--angle takes a state coordinate, from 0 to {data.system.nx - 1}")
-    data = replace(data, system=data.system._replace(angles=angles))
-
-    folder = new_folder(options.out, f"fit-{slug(Path(options.file).stem)}")
-    training, held_out = hold_out(data)
-    assessment = Assessment(fitting.fit(learner, training, options.seed, task), held_out, task)
-    model = fitting.fit(learner, data, options.seed, task)
-    table = assessment.table()
-    table.notes.append(f"The saved model was then fitted to all {len(data):,} transitions.")
-    for name, value in getattr(model, "believed", {}).items():
-        table.notes.append(f"{name} = {value:.6g}")
-    table.show()
-    write_report(folder, [table], {"fit": assessment.figure()}, [options.typed])
-    save_model(model, saved := folder / "model.npz")
-    print(f"The figure is {folder / 'fit.png'}. Plan on the model with --model {saved}")
+    folder = new_folder(options.out, f"fit-{slug(Path(options.files[0]).stem)}")
+    angles, columns = options.angle or (), _columns(options)
+    fitted = fit(options.files, options.model, options.task, options.seed, angles, **columns)
+    fitted.show()
+    fitted.save(folder, options.typed)
+    invitation = f" Plan on the model with --model {folder / 'model.npz'}"
+    print(f"The figure is {folder / 'fit.png'}." + ("" if fitted.useless else invitation))
     return 0
 
 

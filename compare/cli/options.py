@@ -8,6 +8,15 @@ from compare import defaults
 
 NAMED = "a name, 'name(setting=value)' or FILE.py:Class"
 BUDGET = "the transitions (single steps of the model) that a planner may simulate per real step"
+COLUMNS = {  # of a log: what each holds, and where it is looked for
+    "state": ("the state; * stands for any text", "x0 x1 ..."),
+    "action": ("the action", "u0 u1 ..."),
+    "next": ("the next state", "next_NAME or NAME_next, or else the next row's state"),
+    "episode": ("the name or number of the run", "episode, run or trial"),
+    "time": ("the time or the step", "step, time or t"),
+    "reward": ("the reward for the row's step", "reward"),
+    "done": ("whether the episode has ended", "terminated or done"),
+}
 MEANINGS = {
     "task": f"the task: {NAMED}, or gym:ID",
     "planner": f"the planner: {NAMED}",
@@ -89,6 +98,12 @@ class Parser(argparse.ArgumentParser):
         target = f"{share}, or the median result if that is higher"
         self.number("--target", "report the budget that reaches this return", shown=target, **REAL)
 
+    def columns(self) -> None:
+        for role, (meaning, usual) in COLUMNS.items():
+            several = role in ("state", "action", "next")
+            meaning = f"the log's column{'s' * several} with {meaning}"
+            self.option(f"--{role}", meaning, shown=usual, metavar="COL", **MANY if several else {})
+
     def out(self, meaning: str = "a new folder to write to") -> None:
         self.option("--out", meaning, shown="a folder under results/", metavar="DIR")
 
@@ -127,7 +142,8 @@ def parser() -> Parser:
     command.deadline(**MANY)
     command.reporting()
     command.number("--fits", "the number of times to train each learned model", 1)
-    command.option("--data", "transitions to train on", shown="random exploration", metavar="FILE")
+    command.option("--data", "logs to train on", shown="random exploration", metavar="FILE", **MANY)
+    command.columns()
     command.switch("--equal-candidates", "scale budgets to score equally many plans on each model")
     command.out("a results folder to make or add to")
 
@@ -158,10 +174,12 @@ def parser() -> Parser:
     command.set_defaults(baseline=None, target=None)
 
     command = add("fit", "Learn a model from logged transitions, and test it on held-out ones.")
-    command.option("file", "a CSV or NPZ file, like the one that `run` writes", metavar="FILE")
-    command.option("--model", "the kind of model to fit", defaults.LEARN_MODEL)
+    command.option("files", "logs, as text or NPZ, with one row a step", nargs="+", metavar="FILE")
+    command.columns()
+    command.option("--model", "the kind of model to fit", defaults.FIT_MODEL)
     command.option("--task", "the task that the data are from", shown="the one that the file names")
-    command.number("--angle", "treat x[N] as an angle; may be repeated", action="append")
+    angle = "a column of the state that is an angle in radians, or its number; may be repeated"
+    command.option("--angle", angle, metavar="COL", action="append")
     command.number("--seed", "the seed for training", 0)
     command.out()
 
@@ -170,6 +188,7 @@ def parser() -> Parser:
     command.sweeping(*seeds, task=(defaults.TASK,), budget=defaults.TUNE_BUDGETS)
     command.number("--trials", "the settings to try for each planner", defaults.TUNE_TRIALS)
     command.number("--top", "list this many of each planner's best trials", 0)
+    command.out("a results folder to make or go on from")
 
     command = add("report", "Make the tables and figures again from stored results.")
     command.option("places", "results folders, or episodes.csv files", nargs="+", metavar="DIR")

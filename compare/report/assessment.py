@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy.special import logsumexp, ndtr
 
+from compare.report.diagnosis import follows, labels, rms
 from compare.report.render import Table
 from compare.report.style import panels, styled
 from models import Dataset, Ensemble, Model
@@ -17,16 +18,36 @@ from tasks.settings import Array
 MOST_HELD_OUT = 20_000
 STEPS_AHEAD = 20
 LEVELS = np.linspace(0, 1, 21)
+USELESS = 0.95  # of a baseline's error; a smaller gain than this may be chance
 
 
 def hold_out(data: Dataset) -> tuple[Dataset, Dataset]:
-    """Every fifth run of rows, since a row's neighbours would give its answer away."""
-    run = min(2 * STEPS_AHEAD, max(1, len(data) // 10))
-    runs = np.arange(len(data)) // run
-    held = (runs % 5 == 4) & (runs < 5 * MOST_HELD_OUT // run)
-    if len(data) < 20:
-        raise InputError(f"{len(data)} transitions are too few to fit and test; give at least 20")
-    return data[~held], data[held]
+    """The fifth and the last tenth of the log, to test on, and the rest but for a margin.
+
+    The rows next to one in time would give its answer away.
+    """
+    if (n := len(data)) < 20:
+        raise InputError(f"{n} transitions are too few to fit and test; give at least 20")
+    size, margin = min(n // 10, MOST_HELD_OUT // 2), max(1, n // 50)
+    held, near = np.zeros((2, n), bool)
+    for end in n // 2, n:
+        held[end - size : end] = near[end - size - margin : end + margin] = True
+    order = _in_time_order(data)
+    return data[order[~near]], data[order[held]]
+
+
+def _in_time_order(data: Dataset) -> Array:
+    """The rows of a shuffled log, chained by where one ends and another starts."""
+    if follows(data).mean() > 0.9:
+        return np.arange(len(data))
+    starting_at = {x.tobytes(): row for row, x in enumerate(data.x)}
+    successor = [starting_at.get(x.tobytes()) for x in data.x_next]
+    reached, order = set(successor), dict[int, None]()
+    row: int | None
+    for row in sorted(range(len(data)), key=reached.__contains__):  # the starts of runs first
+        while row is not None and row not in order:
+            order[row], row = None, successor[row]
+    return np.array(list(order))
 
 
 @dataclass
@@ -47,13 +68,39 @@ class Assessment:
         """[steps ahead, nx]: the RMS error of the mean fed back, while rows follow on."""
         data = self.data
         errors: list[Array] = []
-        follows = np.append(np.isclose(data.x_next[:-1], data.x[1:], 1e-4, 1e-6).all(axis=1), False)
-        x, rows = data.x, np.arange(len(data))
+        x, rows, goes_on = data.x, np.arange(len(data)), follows(data)
         while len(rows) and len(errors) < STEPS_AHEAD:
             x = self.predict(x, rows)
-            errors.append(np.sqrt(np.mean(data[rows].error(x) ** 2, axis=0)))
-            x, rows = x[follows[rows]], rows[follows[rows]] + 1
+            errors.append(rms(data[rows].error(x)))
+            x, rows = x[goes_on[rows]], rows[goes_on[rows]] + 1
         return np.array(errors)
+
+    @cached_property
+    def relative_errors(self) -> Array:
+        """[2, nx]: the error, over that of "nothing changes" and over that of the average state.
+
+        It is NaN for a coordinate that stands still.
+        """
+        data = self.data
+        baselines = np.array([rms(data.change), data.x_next.std(axis=0)])
+        return self.rms_errors[0] / np.where(baselines.min(axis=0) > 0, baselines, np.nan)
+
+    @property
+    def poor(self) -> Array:
+        """[nx]: the coordinates that a baseline predicts as well."""
+        ratios = self.relative_errors.max(axis=0)
+        return np.asarray((ratios >= USELESS) | np.isnan(ratios).all())
+
+    @property
+    def useless(self) -> bool:
+        ratios = self.relative_errors.max(axis=0)
+        return bool(self.poor.all() or np.nanmean(ratios**2) >= USELESS**2)
+
+    @property
+    def baseline(self) -> str:
+        """The one that does as well on the poor coordinates."""
+        beats_no_change = (self.relative_errors[0, self.poor] < USELESS).all()
+        return "the average state does" if beats_no_change else '"nothing changes"'
 
     @cached_property
     def scores(self) -> tuple[Array, Array] | None:
@@ -77,6 +124,7 @@ class Assessment:
         columns = {
             "RMS error": [f"{error:.3g}" for error in errors[0]],
             "in % of the\nchange's SD": [f"{e / s:.1%}" if s else "" for e, s in pairs],
+            'in % of "nothing\nchanges"': [_percent(ratio) for ratio in self.relative_errors[0]],
         }
         if self.scores:
             columns["mean log\nlikelihood"] = [f"{mean:.2f}" for mean in self.scores[0].mean(0)]
@@ -87,14 +135,14 @@ class Assessment:
             columns[f"RMS error\nafter {len(errors)} steps"] = [f"{e:.3g}" for e in errors[-1]]
         else:
             notes.append("The rows are not consecutive steps, so there is no multi-step error.")
-        rows = [[f"x{i}", *cells] for i, cells in enumerate(zip(*columns.values(), strict=True))]
+        rows = [list(row) for row in zip(labels(self.data), *columns.values(), strict=False)]
         title = f"The model's predictions of {len(self.data):,} held-out transitions"
         return Table(title, ["state", *columns], rows, notes)
 
     @styled
     def figure(self) -> Figure:
         figure, axes = panels(3 if self.scores else 2, width=4.6)
-        names, data = [f"x{i}" for i in range(self.data.system.nx)], self.data[:1000]
+        names, data = labels(self.data)[: self.data.system.nx], self.data[:1000]
         change = data.change
         predicted = change - data.error(self.predict(data.x, np.arange(len(data))))
         scale = np.where(change.std(axis=0) > 0, change.std(axis=0), 1.0)
@@ -108,5 +156,14 @@ class Assessment:
             axes[2].plot(LEVELS, [self.coverage(level) for level in LEVELS])
             axes[2].axline((0, 0), (1, 1), color="0.5", linestyle=":", linewidth=1)
             axes[2].set(title="Calibration", xlabel="nominal coverage", ylabel="observed coverage")
-        figure.legend(lines[:20], names[:20], loc="outside upper center", ncols=10)
+        figure.legend(
+            lines[:20],
+            [name.replace("$", r"\$") for name in names[:20]],
+            loc="outside upper center",
+            ncols=5,
+        )
         return figure
+
+
+def _percent(share: float) -> str:
+    return f"{share:.1%}" if np.isfinite(share) else ""

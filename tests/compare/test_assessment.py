@@ -43,8 +43,8 @@ def test_the_table_of_a_model_that_is_too_sure_right_or_not_sure_enough(deviatio
     for level in 0.2, 0.5, 0.9:
         assert assessment.coverage(level) == pytest.approx(coverage(level), abs=1e-3)
     likelihood = -0.5 * np.log(2 * np.pi * deviation**2) - 0.5 * (2 / deviation) ** 2
-    expected = ["x0", "2", "100.0%", f"{likelihood:.2f}", f"{coverage(0.9):.0%}"]
-    assert assessment.table().rows[0][:5] == expected
+    expected = ["x0", "2", "100.0%", "100.0%", f"{likelihood:.2f}", f"{coverage(0.9):.0%}"]
+    assert assessment.table().rows[0][:6] == expected
 
 
 def test_an_angle_that_is_out_by_a_full_turn_is_right():
@@ -60,7 +60,8 @@ def test_a_bias_adds_up_over_consecutive_rows_and_not_across_a_gap():
     assert gapped.rms_errors[:, 0] == pytest.approx([0.25, 0.5, 0.75])
 
 
-def test_a_fifth_is_held_out_in_runs_and_never_trained_on():
-    training, held_out = hold_out(assess(np.ones(1000), 0, 1).data)
-    assert sorted([*training.x[:, 0], *held_out.x[:, 0]]) == list(range(1000))
-    assert held_out.x[:, 0].tolist() == [i for i in range(1000) if i % 200 >= 160]
+@pytest.mark.parametrize("order", [np.arange(1000), np.random.default_rng(0).permutation(1000)])
+def test_a_fifth_is_held_out_far_in_time_from_what_is_trained_on(order):
+    training, held_out = hold_out(assess(np.ones(1000), 0, 1).data[order])
+    assert held_out.x[:, 0].tolist() == [*range(400, 500), *range(900, 1000)]
+    assert training.x[:, 0].tolist() == [*range(380), *range(520, 880)]
