@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 SEPARATORS = "\t;|, "  # the last two also occur within cells, so they lose a tie
+_OUTRANKED_BY = {",": "\t", " ": "\t;|,"}  # a header with one of these is not split by that
 _LABELLED = re.compile(rf"([^\W\d][\w.]*) *[:=][ \t]*({NUMBER.pattern})(?![\w.:])")
 _SERIAL_MONITOR = re.compile(r"\d\d:\d\d:\d\d\.\d+ -> ")  # when Arduino's window got the line
 
@@ -42,7 +43,7 @@ def find_layout(lines: list[str], is_known: Callable[[str], bool]) -> Layout:
     layouts = []
     for i, line in enumerate(lines):
         for separator in SEPARATORS if i == first or shapes[i] != shape else "":
-            if separator == " " and any(other in line for other in SEPARATORS[:-1]):
+            if any(other in line for other in _OUTRANKED_BY.get(separator, "")):
                 continue
             # np.savetxt separates the numbers by spaces, whatever the header has.
             shared = not count or separator in lines[first]
@@ -54,7 +55,7 @@ def find_layout(lines: list[str], is_known: Callable[[str], bool]) -> Layout:
 
     def rank(layout: Layout) -> tuple[int, bool]:
         words = [name for name in layout.names if name and not is_number(name)]
-        fits = len(layout.names) == width and len(words) >= max(2, count - 1)
+        fits = len(layout.names) in (width, width + 1) and len(words) >= max(2, count - 1)
         known = sum(map(is_known, layout.names))
         return known if known > 1 else 0, fits or (layout.labelled and len(words) > 1)
 

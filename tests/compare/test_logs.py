@@ -72,6 +72,7 @@ def test_each_row_follows_the_last_in_any_form(text, columns):
 def test_a_data_frame_and_the_arrays_of_a_rollout():
     assert missing(read_transitions(frame().set_index(STAMPS[:N]))) == []
     assert missing(read_transitions(frame()[::-1])) == []
+    assert missing(read_transitions(pd.concat({"a": frame()[:9], "b": frame()[9:]}))) == [8]
     np.savez("log.npz", observations=ROWS[:, :2], actions=ROWS[:-1, 2], rewards=np.arange(N - 1))
     data = read_transitions("log.npz")
     assert (missing(data), data.reward.tolist()) == ([], list(range(N - 1)))
@@ -187,6 +188,7 @@ def test_a_column_that_is_left_out_is_named(name):
         ([frame()], {"state": ["x0", "y"]}, "no column 'y'; correct --state"),
         ([frame()], {"state": ["x0", "u0"], "action": "u0"}, "'u0' in two roles"),
         ([frame(["v (m)", "v (s)", "u"])], {"state": "v"}, "several columns like 'v'"),
+        ([frame(u0=np.where(np.arange(N) % 3, np.nan, 1))], {}, "most rows lack .* u0; if signals"),
         ([frame(t=np.arange(N) // 2)], {}, "name their column with --episode"),
         ([frame(t=1.3 ** np.arange(N))], {}, "resample them"),
         ([frame(t=np.arange(N)).sort_values("x1")], {}, "sort the rows"),

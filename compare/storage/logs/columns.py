@@ -64,8 +64,13 @@ class Columns:
         usual = "next" in stem or any(re.fullmatch("|".join(p), stem) for p in USUAL.values())
         return usual or any(matching(t, [name]) for typed in self.given().values() for t in typed)
 
-    def roles(self, names: list[str], path: object, index: str = "") -> dict[str, list[str]]:
-        """The columns in each role, in order, and those "unused". `index` numbers the rows."""
+    def roles(
+        self, names: list[str], path: object, index: Sequence[str] = ()
+    ) -> dict[str, list[str]]:
+        """The columns in each role, in order, and those that are "unused".
+
+        The last column of an `index` numbers the rows, and the one before it names the run.
+        """
         try:
             return _Roles(names, index).assign(self.given())
         except InputError as error:
@@ -74,7 +79,7 @@ class Columns:
 
 
 class _Roles:
-    def __init__(self, names: list[str], index: str) -> None:
+    def __init__(self, names: list[str], index: Sequence[str]) -> None:
         self.names, self.index = names, index
         self.found: dict[str, list[str]] = {}
 
@@ -97,9 +102,10 @@ class _Roles:
             found["action"] = self.numbered("action")
         for role in [role for role in USUAL if role not in found]:
             found[role] = self.usual(role)
-        if not found["time"] and "time" not in given and self.index in self.free:
-            found["time"] = [self.index]
-        free = [name for name in self.free if name != self.index]
+        for role, name in zip(("time", "episode"), self.index[::-1], strict=False):
+            if not found[role] and role not in given and name in self.free:
+                found[role] = [name]
+        free = [name for name in self.free if name not in self.index]
         if not found["action"] and found["next"] and len(free) == 1:  # nothing else can be it
             found["action"], free = free, []
         # A lone x is more often a position than the whole state.
@@ -128,7 +134,7 @@ class _Roles:
 
     def usual(self, role: str) -> list[str]:
         # Among names in lower case, T is a temperature or a torque.
-        lower = any(name[0].islower() and name != self.index for name in self.names)
+        lower = any(name[0].islower() and name not in self.index for name in self.names)
         free = [name for name in self.free if not (lower and _UNIT.sub("", name) == "T")]
         return [name for usual in USUAL[role] for name in free if re.fullmatch(usual, key(name))][
             :1

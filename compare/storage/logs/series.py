@@ -48,6 +48,12 @@ def warn_of(path: str, lines: Sequence[int] | Array, what: str) -> None:
 
 
 def transitions(rows: Rows) -> Transitions:
+    if len(rows.lines) and rows.has("state", "action").mean() < 0.5:
+        name = _most_often_blank(rows, slice(None))
+        raise InputError(
+            f"{rows.path}: most rows lack a number, such as {name}; if signals were logged at "
+            "different times, resample them to one row a step"
+        )
     terminated = rows.flag("done") & ~rows.flag("truncated")
     if "next" not in rows.values:
         return _linked(rows, terminated)
@@ -116,14 +122,18 @@ def _usual_step(rows: Rows, elapsed: Array, same_run: Array) -> tuple[float, Arr
 
 
 def _warn_of_blanks(rows: Rows, which: Array) -> None:
+    name = _most_often_blank(rows, which)
+    warn_of(rows.path, rows.lines[which], f"left out, for lack of a number such as {name}")
+
+
+def _most_often_blank(rows: Rows, which: Array | slice) -> str:
     blanks = {
         name: np.sum(~np.isfinite(column))
         for role in ("state", "action", "next", "reward", "time")
         if role in rows.values
         for name, column in zip(rows.names[role], rows.values[role][which].T, strict=False)
     }
-    name = max(blanks, key=blanks.__getitem__)
-    warn_of(rows.path, rows.lines[which], f"left out, for lack of a number such as {name}")
+    return max(blanks, key=blanks.__getitem__)
 
 
 def _gap(rows: Rows, step: float) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from itertools import chain
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -65,8 +65,9 @@ def _roles(first: Part, columns: Columns) -> dict[str, list[str]]:
     sheet = first.sheet
     headed = dict(zip(sheet.names, sheet.layout.names, strict=True))
     names = [name for name in sheet.names if headed[name] or any(first.text(name))]
-    numbered = not headed[names[0]] and any(text[:1].isdigit() for text in first.text(names[0]))
-    return columns.roles(names, sheet.path, index=names[0] if numbered else "")
+    index = list(takewhile(lambda name: not headed[name], names))
+    counts = index and any(text[:1].isdigit() for text in first.text(index[-1]))
+    return columns.roles(names, sheet.path, index if counts else [])
 
 
 def _spread(part: Part, name: str, lists: dict[str, list[str]]) -> list[str]:
