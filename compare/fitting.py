@@ -93,7 +93,7 @@ def fit(
     if len(data) < FEWEST_ROWS:
         raise InputError(f"{len(data)} transitions are too few to fit; give at least {FEWEST_ROWS}")
     rng, rewards = np.random.default_rng(seed), None
-    if isinstance(task, BlackBox) or (task is None and data.reward is not None):
+    if isinstance(task, BlackBox) or (task is None and {"reward", "done"} & data.columns().keys()):
         rewards = LearnedReward(model=None, system=data.system)
         if isinstance(earlier, LearnedReward):
             rewards, earlier = earlier, earlier.model

@@ -1,12 +1,13 @@
 """`fit`: learn a model from a user's log, and test it on rows that it has not seen."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from compare import defaults, fitting
-from compare.report.assessment import Assessment, hold_out
+from compare.report.assessment import USELESS, Assessment, hold_out
 from compare.report.diagnosis import cautions, labels, likely_cause
 from compare.report.render import Table
 from compare.report.results import write_report
@@ -45,10 +46,25 @@ class Fit:
             print(sentence)
 
     def save(self, folder: str | Path, command: str = "") -> None:
-        """The report, and the model as `model.npz`."""
+        """The report, and the model and the transitions, which make a `LearnedTask`."""
         figures, commands = {"fit": self.test.figure()}, [command] if command else []
         write_report(Path(folder), [self.table()], figures, commands, " ".join(self.verdict))
         save_model(self.model, Path(folder, "model.npz"))
+        self.data.save(Path(folder, "transitions.npz"))
+
+    def next_step(self, folder: Path) -> str:
+        """How to plan on the saved model; nothing, if it is of no use."""
+        if self.useless:
+            return ""
+        model = shlex.quote(str(folder / "model.npz"))
+        if self.test.task:
+            return f"Plan on the model with --model {model}"
+        if self.test.reward_error and not self.test.reward_error[1] >= USELESS:
+            return f"Plan on the model with: planlab run --task {shlex.quote(str(folder))}"
+        return (
+            f"To plan on the model, give --model {model} with a task of yours, or subclass "
+            f'models.LearnedTask with folder = "{folder}" and a `reward`.'
+        )
 
 
 def fit(
@@ -87,9 +103,14 @@ def _with_angles(data: Dataset, typed: Sequence[int | str]) -> Dataset:
 
 
 def _verdict(test: Assessment, training: Dataset, data: Dataset) -> list[str]:
-    found = cautions(data)
+    found, reward = cautions(data), []
+    if test.reward_error and test.reward_error[1] >= USELESS:
+        reward = [
+            "The learned reward is no better than a constant. Check that each reward is in the row "
+            "of the action that earned it, and follows from the state and the action."
+        ]
     if not test.poor.any():
-        return found
+        return found + reward
     # A model that has learned nothing is no worse than the baselines, nor better on its own rows.
     seen = replace(test, data=training[: len(test.data)])
     overfitted = (test.relative_errors.min(axis=0) > 1.5).any() or not seen.poor[test.poor].any()
@@ -97,4 +118,4 @@ def _verdict(test: Assessment, training: Dataset, data: Dataset) -> list[str]:
     poor = ", ".join(name for name, bad in zip(labels(data), test.poor, strict=False) if bad)
     subject = "This fit is useless: it" if test.useless else "The model"
     failing = f"{subject} predicts {poor} no better than {test.baseline}."
-    return [failing, *(found or [f"The likely cause is that {cause}."])]
+    return [failing, *(found or [f"The likely cause is that {cause}."]), *reward]

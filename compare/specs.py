@@ -13,7 +13,7 @@ import cloudpickle
 
 from compare.controller import require_kind
 from compare.names import split
-from models import MODELS, Model, load_model
+from models import MODELS, LearnedTask, Model, load_model
 from planners import PLANNERS, Planner
 from tasks import TASKS, InputError, Task
 from tasks.errors import explain, is_users, suggest
@@ -50,6 +50,8 @@ def resolve(kind: str, given: Any) -> tuple[str, Any]:
         return given.strip(), resolve(kind, from_file(name, settings))[1]
     if kind == "model" and name.lower().endswith(".npz"):
         return given.strip(), load_model(Path(name)).replace(**settings)
+    if kind == "task" and name.lower() not in known and Path(name, "model.npz").is_file():
+        return given.strip(), LearnedTask(folder=name, **settings)
     if name.lower() not in known:
         mend = (
             f"name a class in it, as {name}:Name" if name.endswith(".py") else suggest(name, known)

@@ -5,6 +5,7 @@ from models.dynamics import Dynamics
 from models.ensemble import Ensemble
 from models.identified import Identified
 from models.known import Known
+from models.learned_task import LearnedTask
 from models.learner import Learner
 from models.model import Model
 from models.pets import DE, PE, D, P
@@ -25,6 +26,7 @@ __all__ = [
     "Ensemble",
     "Identified",
     "Known",
+    "LearnedTask",
     "Learner",
     "Model",
     "P",

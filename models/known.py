@@ -1,7 +1,7 @@
 """The task's own equations as the model."""
 
 import dataclasses
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from models.dynamics import Dynamics
 from models.kernels.build import task_kernel
@@ -53,6 +53,8 @@ class Known(TakesTaskSettings):
             raise InputError(f"{self.label} changes the size of {task.label}'s state or action")
         if isinstance(task, BlackBox):
             return NoDynamics(task)
+        if hasattr(type(task), "fitted_model"):  # by name, since `LearnedTask` imports this file
+            return cast(Dynamics, believed.fitted_model.bind(task))  # type: ignore[attr-defined]
         dynamics: Dynamics | None = None
         if hasattr(type(believed), "physics_of"):  # by name, since `MujocoTask` needs MuJoCo
             from models.simulators.robots import MujocoDynamics

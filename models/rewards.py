@@ -63,17 +63,24 @@ class LearnedReward(Wrapper):
         if isinstance(self.done, Limits) and np.shape(self.done) != (2, self.system.nx):
             raise ValueError("each coordinate needs its limits")
 
+    @property
+    def reward_function(self) -> Any:
+        """Of (x, u, x_next), without `end_reward`; None if no reward was learned."""
+        return self.reward and NetworkFunction(self.reward, REWARD)
+
+    @property
+    def done_function(self) -> Any:
+        end = self.done
+        return outside(*end) if isinstance(end, Limits) else end and NetworkFunction(end, DONE)
+
     def completed(self, task: Task) -> Task:
         """The task with these functions where it has none of its own."""
         if not isinstance(task := self.system.view_of(task, rewarded=True), BlackBox):
             return task
         self.system.check(task, "the model")
-        end = self.done
-        done = outside(*end) if isinstance(end, Limits) else end and NetworkFunction(end, DONE)
         if self.reward and not task.reward_function:
-            reward = NetworkFunction(self.reward, REWARD)
-            task = task.replace(reward_function=reward, end_reward=self.end_reward)
-        return task.replace(done_function=task.done_function or done)
+            task = task.replace(reward_function=self.reward_function, end_reward=self.end_reward)
+        return task.replace(done_function=task.done_function or self.done_function)
 
     def bind(self, task: Task) -> Dynamics:
         return self.model.bind(self.completed(task))

@@ -190,8 +190,7 @@ def fit_command(options: Namespace) -> int:
     fitted = fit(options.files, options.model, options.task, options.seed, angles, **columns)
     fitted.show()
     fitted.save(folder, options.typed)
-    invitation = f" Plan on the model with --model {folder / 'model.npz'}"
-    print(f"The figure is {folder / 'fit.png'}." + ("" if fitted.useless else invitation))
+    print(f"The figure is {folder / 'fit.png'}. {fitted.next_step(folder)}".rstrip())
     return 0
 
 

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -12,6 +13,8 @@ from compare.report.diagnosis import follows, labels, rms
 from compare.report.render import Table
 from compare.report.style import panels, styled
 from models import Dataset, Ensemble, Model
+from models.model import innermost
+from models.rewards import LearnedReward
 from tasks import InputError, Task
 from tasks.settings import Array
 
@@ -58,8 +61,8 @@ class Assessment:
 
     def predict(self, x: Array, rows: Array) -> Array:
         """The mean next state from x, under the actions of these rows."""
-        if isinstance(self.model, Ensemble):
-            return self.model.uncertainty(x, self.data.u[rows]).mean
+        if isinstance(model := innermost(self.model), Ensemble):
+            return model.uncertainty(x, self.data.u[rows]).mean
         assert self.task
         return self.model.bind(self.task).step(x, self.data.u[rows], self.data.t[rows]).x_next
 
@@ -105,9 +108,9 @@ class Assessment:
     @cached_property
     def scores(self) -> tuple[Array, Array] | None:
         """Log densities [N, nx] and quantiles [N, nx] of the truth, in the mixture of members."""
-        if not (isinstance(self.model, Ensemble) and self.model.probabilistic):
+        if not (isinstance(model := innermost(self.model), Ensemble) and model.probabilistic):
             return None
-        means, variances = self.model.gaussians(self.data.x, self.data.u)
+        means, variances = model.gaussians(self.data.x, self.data.u)
         deviations = np.sqrt(np.maximum(variances, 1e-300))
         z = self.data.error(means) / deviations
         log_densities = -0.5 * z**2 - np.log(deviations * math.sqrt(2 * math.pi))
@@ -118,8 +121,45 @@ class Assessment:
         assert self.scores
         return np.asarray((np.abs(self.scores[1] - 0.5) <= level / 2).mean(axis=0))
 
+    @cached_property
+    def _outcomes(self) -> tuple[Array | None, Array | None]:
+        """The learned reward and end of each logged transition, if they were learned."""
+        model, data = self.model, self.data
+        if not isinstance(model, LearnedReward):
+            return None, None
+
+        def each(function: Any) -> Array:
+            return np.array(list(map(function, data.x, data.u, data.x_next)))
+
+        done = each(model.done_function) if model.done else np.zeros(len(data), bool)
+        reward = each(model.reward_function) + model.end_reward * done if model.reward else None
+        return reward, None if data.done is None else done
+
+    @property
+    def reward_error(self) -> tuple[float, float] | None:
+        """The RMS error, and that over the reward's standard deviation."""
+        predicted, true = self._outcomes[0], self.data.reward
+        if predicted is None or true is None:
+            return None
+        error = float(rms(predicted - true))
+        return error, error / true.std() if np.ptp(true) else np.nan
+
+    def _outcome_notes(self) -> list[str]:
+        notes, predicted = [], self._outcomes[1]
+        if self.reward_error:
+            error, share = self.reward_error
+            relative = f", or {share:.1%} of its SD" if np.isfinite(share) else ""
+            notes.append(f"The learned reward has an RMS error of {error:.3g}{relative}.")
+        if predicted is not None:
+            true = np.asarray(self.data.done, bool)
+            notes.append(
+                f"The learned end finds {np.sum(predicted & true)} of the {true.sum()} episode "
+                f"ends, and {np.sum(predicted & ~true)} that are none."
+            )
+        return notes
+
     def table(self) -> Table:
-        errors, notes = self.rms_errors, ["SD is the standard deviation."]
+        errors, notes = self.rms_errors, ["SD is the standard deviation.", *self._outcome_notes()]
         pairs = zip(errors[0], self.data.change.std(axis=0), strict=True)
         columns = {
             "RMS error": [f"{error:.3g}" for error in errors[0]],

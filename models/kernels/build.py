@@ -86,8 +86,8 @@ def _function(task: Task, name: str) -> tuple[Callable[..., Any], Signature]:
     return constraints.values if name == "constraints" else constraints.step_penalty, signature
 
 
-def task_kernel(task: Task, name: str) -> Kernel:
-    if not isinstance(task, BlackBox):
+def task_kernel(task: Any, name: str) -> Kernel:
+    if not (isinstance(task, BlackBox) or hasattr(type(task), "fitted_model")):  # `LearnedTask`
         return kernel(*_function(task, name), f"{type(task).__name__}.{name}")
     if hasattr(function := task.function(name), "kernel"):  # a network
         made: Kernel = function.kernel()

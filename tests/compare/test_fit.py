@@ -6,10 +6,17 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from compare import cli, fit
+from compare import Controller, cli, fit, sweep
+from models import Known, LearnedTask
+from planners import CEM
+from tasks import InputError
 
 LINEAR = 'ridge(features="linear")'
 N = 400
+
+
+def moved(x, u):
+    return x + 0.1 * np.array([x[1], u - x[0] - 0.2 * x[1]])
 
 
 def cart(feedback=False):
@@ -18,7 +25,7 @@ def cart(feedback=False):
     for _ in range(N):
         u = -x[1] - x[0] / 2 if feedback else rng.uniform(-1, 1)
         rows.append([*x, u])
-        x = x + 0.1 * np.array([x[1], u - x[0] - 0.2 * x[1]])
+        x = moved(x, u)
     return pd.DataFrame(rows, columns=["position", "speed", "force"])
 
 
@@ -88,3 +95,58 @@ def test_the_command_invites_planning_only_on_a_model_of_some_use(tmp_path, monk
     assert "--model" not in out
     assert cli.main([*command, "speed", "--out", "good"]) == 0
     assert "--model" in capsys.readouterr().out
+
+
+def settles_at(task):
+    """Where a controller that knows only the log leaves the true cart."""
+    controller, x = Controller(task, CEM(), budget=10_000), np.zeros(2)
+    for _ in range(80):
+        x = moved(x, controller(x)[0])
+    return x[0]
+
+
+def test_a_log_with_rewards_is_all_that_planning_needs(tmp_path):
+    log = cart().assign(reward=lambda log: -((log.position - 0.4) ** 2))
+    result = fitted(log)
+    assert result.test.reward_error[1] < 0.1
+    assert "planlab run --task" in result.next_step(tmp_path)
+    result.save(tmp_path)
+    assert settles_at(task := LearnedTask(folder=str(tmp_path))) == pytest.approx(0.4, abs=0.1)
+    assert (task.actions.low, task.actions.high) == (log.force[:-1].min(), log.force[:-1].max())
+    results = sweep([f"{tmp_path}(steps=3)"], ["cem"], [1000], seeds=1, jobs=1, progress=False)
+    assert list(results.frame["status"]) == ["ok", "ok"]
+
+
+def test_a_log_without_rewards_needs_only_a_reward(tmp_path):
+    class Left(LearnedTask):
+        folder = str(tmp_path)
+
+        def reward(self, x, u, x_next, t):
+            return -((x_next[0] + 0.3) ** 2)
+
+    fitted(cart()).save(tmp_path)
+    assert settles_at(Left()) == pytest.approx(-0.3, abs=0.05)
+    with pytest.raises(InputError, match="has no reward; fit it again with --reward"):
+        LearnedTask(folder=str(tmp_path))
+
+
+def test_the_end_of_an_episode_and_its_penalty_are_planned_with(tmp_path):
+    rng = np.random.default_rng(0)
+    x, u = rng.uniform(-1, 1, N), rng.integers(2, size=N)
+    log = pd.DataFrame({"x": x, "u": u, "next_x": (x_next := x + 0.2 * u - 0.1)})
+    result = fit(log.assign(done=x_next > 0.8, reward=x_next - 50 * (x_next > 0.8)), LINEAR)
+    ends = (result.test.data.x_next > 0.8).sum()
+    assert any(f"finds {ends} of the {ends} " in note for note in result.table().notes)
+    result.save(tmp_path)
+    task = LearnedTask(folder=str(tmp_path))
+    x, u = np.array([[0.75], [0.75]]), np.array([[0.0], [1.0]])
+    _, rewards, done = Known().bind(task).step(x, u)
+    assert (task.actions.n, done.tolist()) == (2, [False, True])
+    assert rewards == pytest.approx([0.65, 0.85 - 50], abs=0.05)
+    assert task.reward(x[1], 1, x[1] + 0.1, 0) == pytest.approx(rewards[1], abs=1e-3)
+
+
+def test_a_reward_that_follows_from_nothing_is_told(tmp_path):
+    result = fitted(cart().assign(reward=np.random.default_rng(1).normal(size=N)))
+    assert "reward is no better than a constant" in result.verdict[0]
+    assert "planlab run" not in result.next_step(tmp_path)
