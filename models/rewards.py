@@ -11,7 +11,7 @@ from models.data import Dataset, System
 from models.dynamics import Dynamics
 from models.kernels.block import DONE, REWARD, Kernel
 from models.model import Wrapper
-from models.networks.kernel import PLAIN
+from models.networks.kernel import COSINE, PLAIN, SINE
 from models.networks.network import NUMBERS, POSITIVE, Adam, Network
 from tasks import Task
 from tasks.gym import BlackBox
@@ -185,8 +185,11 @@ def _network(
 ) -> tuple[Network, Array]:
     """A network of (x, u, x_next) to train, and its inputs. A discrete action is one-hot."""
     nx, z = data.system.nx, np.hstack([data.x, data.u, data.x_next])
-    features = [(i, PLAIN) for i in range(z.shape[1]) if not (data.system.choices and i == nx)]
+    angles = [first + i for first in (0, nx + data.system.nu) for i in data.system.angles]
+    encoded = [*angles, nx] if data.system.choices else angles
+    features = [(i, PLAIN) for i in range(z.shape[1]) if i not in encoded]
     plain, count = z[:, [i for i, _ in features]], len(features)
+    features += [(i, kind) for i in angles for kind in (SINE, COSINE)]
     features += [(nx, action) for action in range(data.system.choices)]
     network = earlier.copy() if earlier else Network.new(rng, features, HIDDEN)
     deviation = plain.std(axis=0)
