@@ -1,5 +1,6 @@
 """`Ensemble`: fitted members that each give a Gaussian over the change in state."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -28,12 +29,11 @@ class Normaliser(NamedTuple):
     levels: Array  # [nx, K], as in `kernel.Net`; they bind only tasks with finitely many states
 
     @classmethod
-    def of(cls, data: Dataset) -> "Normaliser":
+    def of(cls, data: Dataset, left_out: Sequence[int] = ()) -> "Normaliser":
         nx, nu, angles, choices = data.system[1:]
         turn = kernel.SINE, kernel.COSINE
-        features = [
-            (i, kind) for i in range(nx) for kind in (turn if i in angles else [kernel.PLAIN])
-        ]
+        used = [i for i in range(nx) if i not in left_out]
+        features = [(i, kind) for i in used for kind in (turn if i in angles else [kernel.PLAIN])]
         features += [
             (nx + i, kind) for i in range(nu) for kind in (range(choices) or [kernel.PLAIN])
         ]
@@ -85,6 +85,7 @@ class Ensemble(Model):
     weights: Any  # [members, size]; see `networks/passes.py`
     linear_units: int
     probabilistic: bool
+    rows: int = 0  # that it has learned from, so that a refit knows which are new
     propagation: Propagation = "tsinf"
     particles: Particles = 5
 
@@ -94,6 +95,11 @@ class Ensemble(Model):
     @property
     def members(self) -> int:
         return len(self.weights)
+
+    @property
+    def left_out(self) -> list[int]:
+        """The state's coordinates that are no input."""
+        return [i for i in range(self.system.nx) if i not in self.normaliser.features[:, 0]]
 
     def net(self, propagation: Propagation, finite: bool = False) -> kernel.Net:
         weights = aligned_zeros(*self.weights.shape)

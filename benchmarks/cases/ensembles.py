@@ -28,9 +28,12 @@ def transitions(seed: int) -> Dataset:
 
 
 def learner(layers: int, width: int) -> PE:
-    """Patient enough that every update is made."""
+    """PETS's own loss, and patient enough that every update is made."""
     updates = EPOCHS * ROWS // BATCH
-    return PE(layers=layers, width=width, batch=BATCH, updates=updates, patience=updates)
+    return PE(
+        layers=layers, width=width, batch=BATCH, updates=updates, patience=updates, beta=0,
+        bootstrap=True, select_inputs=False, learning_rate=0.004,
+    )  # fmt: skip
 
 
 def shared_networks(layers: int, width: int) -> tuple[Any, Any]:

@@ -1,6 +1,7 @@
 """The loss of one member, its gradient, and Adam (Kingma and Ba 2015)."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,39 +22,56 @@ from tasks.settings import Array
 BOUND_PENALTY = 0.01  # pulls the bounds on the log-variance together, as in PETS
 
 
+class Loss(NamedTuple):
+    """The squared error e², or the β-NLL of Seitzer et al. (2022).
+
+    The likelihood, e² / v + log v, gives up on a row by raising its variance v. So β-NLL weighs
+    each row's gradient by v^β. That is least where e² v^(β - 1) + (1 - β) (v^β - 1) / β is: a
+    proper score, which runs from the likelihood at β = 0 to the squared error at β = 1.
+    """
+
+    likelihood: bool
+    beta: float
+
+
 @called
 def _batch_loss(
     shape: Shape,
     weights: Array,
     data: tuple[Array, Array],
     batch: Array,
-    likelihood: bool,
+    loss: Loss,
     work: Work,
     gradient: Array,
 ) -> float:
     """The mean loss of these rows; fills its gradient at the outputs and for the bounds."""
-    (inputs, targets), layers = data, len(shape.sizes) - 1
+    (inputs, targets), layers, (likelihood, beta) = data, len(shape.sizes) - 1, loss
     nx, stride, rows = targets.shape[1], padded(shape.sizes[-1]), len(batch)
     for i in range(rows):
         copy(work.values[0, i * inputs.shape[1] :], inputs[batch[i]], inputs.shape[1])
     out = work.values[forward(shape, weights, work.values[0], rows, work.values, work.slopes)]
-    delta, at_bounds, loss = work.deltas[layers % 2], offset(shape.sizes, layers), 0.0
+    delta, at_bounds, total = work.deltas[layers % 2], offset(shape.sizes, layers), 0.0
     delta[: rows * stride] = 0.0
     for j in range(nx):
         low, high = at_bounds + j, at_bounds + nx + j
         least, most = exp(weights[low]), exp(weights[high])
-        gradient[low], gradient[high] = -BOUND_PENALTY * likelihood, BOUND_PENALTY * likelihood
+        gradient[low] = -BOUND_PENALTY * likelihood * least**beta
+        gradient[high] = BOUND_PENALTY * likelihood * most**beta
         for i in range(rows):
-            error, variance = out[i * stride + j] - targets[batch[i], j], 1.0
+            error, precision = out[i * stride + j] - targets[batch[i], j], 1.0
             if likelihood:
                 variance = bounded_variance(out[i * stride + nx + j], least, most)
-                by_variance, free = (1 - error**2 / variance) / variance / rows, variance - least
+                log_variance, free = math.log(variance), variance - least
+                weight = exp(beta * log_variance)
+                precision = weight / variance
+                by_variance = precision * (1 - error**2 / variance) / rows
                 delta[i * stride + nx + j] = by_variance * free * (1 - free / most)
                 gradient[low] += by_variance * least
                 gradient[high] += by_variance * free * free / most
-            delta[i * stride + j] = 2 * error / variance / rows
-            loss += error**2 / variance + math.log(variance)
-    return loss / rows
+                total += (1 - beta) * (weight - 1) / beta if beta else log_variance
+            delta[i * stride + j] = 2 * error * precision / rows
+            total += error**2 * precision
+    return total / rows
 
 
 @compiled
@@ -63,15 +81,14 @@ def held_out_loss(
     data: tuple[Array, Array],
     rows: Array,
     batch: int,
-    likelihood: bool,
+    loss: Loss,
     work: Work,
     gradient: Array,
 ) -> float:
-    """Twice the negative log-likelihood less a constant, or else the squared error."""
     total = 0.0
     for first in range(0, len(rows), batch):
         part = rows[first : first + batch]
-        total += len(part) * _batch_loss(shape, weights, data, part, likelihood, work, gradient)
+        total += len(part) * _batch_loss(shape, weights, data, part, loss, work, gradient)
     return total / len(rows)
 
 
@@ -81,25 +98,17 @@ def descend(
     weights: Array,
     data: tuple[Array, Array],  # inputs [N, padded] and targets [N, nx]
     batches: Array,  # [updates, batch] of rows
-    likelihood: bool,
+    loss: Loss,
     work: Work,
     state: Array,  # [3, size]: the last gradient and Adam's two moments
     updates_before: int,
-    rate: float,
+    rates: Array,  # [updates]
     decay: float,
 ) -> None:
-    for update in range(len(batches)):
-        _batch_loss(shape, weights, data, batches[update], likelihood, work, state[0])
-        adam_step(
-            shape.sizes,
-            weights,
-            work,
-            state,
-            batches.shape[1],
-            updates_before + update,
-            rate,
-            decay,
-        )
+    for i, batch in enumerate(batches):
+        _batch_loss(shape, weights, data, batch, loss, work, state[0])
+        before = updates_before + i
+        adam_step(shape.sizes, weights, work, state, len(batch), before, rates[i], decay)
 
 
 @called

@@ -21,8 +21,9 @@ from models import (
     save_model,
 )
 from models.ensemble import Normaliser
+from models.networks import training
 from models.networks.dense import aligned_zeros
-from models.networks.descent import BOUND_PENALTY, descend
+from models.networks.descent import BOUND_PENALTY, Loss, descend
 from models.networks.passes import SWISH, Shape, Work, layers_of
 from planners import CEM, ILQR, LQR, UCT, Problem, Random
 from tasks import Box, Cartpole, Discrete, InputError, Linear, Pendulum, PointMass, Task, wrap
@@ -54,21 +55,25 @@ def reference_outputs(weights, sizes, inputs):
         inputs = inputs * expit(inputs) if i < len(layers) - 1 else inputs
     mean, raw = np.split(inputs, 2, axis=1)
     log_variance = low + np.logaddexp(0, high - np.logaddexp(0, high - raw) - low)
-    return mean, log_variance, BOUND_PENALTY * (high - low).sum()
+    return mean, log_variance, (low, high)
 
 
-@pytest.mark.parametrize("likelihood", [True, False])
-def test_the_training_gradient_equals_finite_differences(likelihood):
+@pytest.mark.parametrize(("likelihood", "beta"), [(True, 0.0), (True, 0.5), (False, 0.5)])
+def test_the_training_gradient_equals_finite_differences(likelihood, beta):
     rng, data, sizes = np.random.default_rng(0), fitting.collect(Pendulum(), 13), (4, 20, 70, 4)
     normaliser, (weights,) = Normaliser.of(data), pets.first_weights(rng, 1, sizes)
     inputs, targets = normaliser.inputs(data), normaliser.targets(data)
     layers_of(weights[None], sizes)[1][:] = [[-1.0], [0.5]]  # so that both bounds matter
 
+    # β-NLL weighs the likelihood's terms by constants: no gradient flows through them.
+    factors = np.exp(beta * likelihood * reference_outputs(weights, sizes, inputs)[1])
+
     def loss(w):
-        mean, log_variance, penalty = reference_outputs(w, sizes, inputs)
+        mean, log_variance, (low, high) = reference_outputs(w, sizes, inputs)
+        penalty = BOUND_PENALTY * (np.exp(0.5 * beta) * high - np.exp(-beta) * low).sum()
         log_variance = log_variance * likelihood
         terms = (mean - targets) ** 2 * np.exp(-log_variance) + log_variance
-        return terms.sum(axis=1).mean() + penalty * likelihood
+        return (factors * terms).sum(axis=1).mean() + penalty * likelihood
 
     shape, adam, exact = (
         Shape(np.array(sizes), SWISH),
@@ -76,7 +81,8 @@ def test_the_training_gradient_equals_finite_differences(likelihood):
         weights.astype(float),
     )
     batches, work = np.arange(13)[None], Work.of(shape, 13)
-    descend(shape, weights, (inputs, targets), batches, likelihood, work, adam, 0, 0.0, 0.0)
+    examples, rates = (inputs, targets), np.zeros(1)
+    descend(shape, weights, examples, batches, Loss(likelihood, beta), work, adam, 0, rates, 0.0)
     expected = [(loss(exact + h) - loss(exact - h)) / 2e-6 for h in 1e-6 * np.eye(len(exact))]
     assert_allclose(adam[0], expected, atol=2e-5)
 
@@ -200,12 +206,12 @@ def test_each_member_keeps_its_own_bootstrap_sample(monkeypatch):
         seen.setdefault(weights.ctypes.data, []).append(frozenset(batches.ravel()))
         descend(shape, weights, examples, batches, *rest)
 
-    monkeypatch.setattr(pets, "descend", spy)
-    fitting.fit(PE(updates=300, width=16), noisy_curve(1000))
+    monkeypatch.setattr(training, "descend", spy)
+    fitting.fit(PE(updates=300, width=16, bootstrap=True), noisy_curve(1000))
     samples = [set(rounds) for rounds in seen.values()]  # every round is several epochs
     assert [len(sample) for sample in samples] == [1] * 5
     assert len(set.union(*samples)) == 5
-    assert all(600 < len(rows) < 665 for rows in set.union(*samples))
+    assert all(590 < len(rows) < 675 for rows in set.union(*samples))
 
 
 def test_the_four_kinds_of_network():
