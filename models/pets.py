@@ -25,6 +25,7 @@ from tasks.threads import in_parallel
 
 HELD_OUT = 500  # rows that judge a member, or a fifth of them if that is fewer
 NEW_SHARE = 0.15  # of a refit's batches, at least, go to the new rows
+SPLIT_SEED = 180_512_114  # fixed, so that a row keeps its draw; unlike any seed that made the data
 LOG_VARIANCE_BOUNDS = [[-10.0], [0.5]]  # where they start
 
 
@@ -81,7 +82,7 @@ class PE(Learner):
 
     def split(self, member: int, rows: int, old_rows: int = 0) -> tuple[Array, Array]:
         """A member's sample, with repeats, and its held-out rows, which no earlier fit saw."""
-        rng = np.random.default_rng(member)  # so that a row's draw is the same in every refit
+        rng = np.random.default_rng([SPLIT_SEED, member])
         if self.bootstrap:
             counts = rng.poisson(1, rows)  # the bootstrap for data that grow (Oza 2005)
         else:

@@ -26,8 +26,8 @@ class Loss(NamedTuple):
     """The squared error e², or the β-NLL of Seitzer et al. (2022).
 
     The likelihood, e² / v + log v, gives up on a row by raising its variance v. So β-NLL weighs
-    each row's gradient by v^β. That is least where e² v^(β - 1) + (1 - β) (v^β - 1) / β is: a
-    proper score, which runs from the likelihood at β = 0 to the squared error at β = 1.
+    each row's gradient by v^β. That is least where e² v^(β - 1) + v^β (1 - β) / β is: a proper
+    score, which runs from the likelihood at β = 0 to the squared error at β = 1.
     """
 
     likelihood: bool
@@ -68,7 +68,7 @@ def _batch_loss(
                 delta[i * stride + nx + j] = by_variance * free * (1 - free / most)
                 gradient[low] += by_variance * least
                 gradient[high] += by_variance * free * free / most
-                total += (1 - beta) * (weight - 1) / beta if beta else log_variance
+                total += (1 - beta) / beta * weight if beta else log_variance
             delta[i * stride + j] = 2 * error * precision / rows
             total += error**2 * precision
     return total / rows
@@ -104,11 +104,15 @@ def descend(
     updates_before: int,
     rates: Array,  # [updates]
     decay: float,
+    average: Array,  # becomes the mean of the weights on the way, with the later ones counting more
 ) -> None:
     for i, batch in enumerate(batches):
         _batch_loss(shape, weights, data, batch, loss, work, state[0])
         before = updates_before + i
         adam_step(shape.sizes, weights, work, state, len(batch), before, rates[i], decay)
+        share = np.float32(2 / (i + 2))
+        for k in range(len(weights)):
+            average[k] += share * (weights[k] - average[k])
 
 
 @called

@@ -34,6 +34,7 @@ class Training(NamedTuple):
     ) -> None:
         """Fit the weights to the rows of `sample`, in place, and end on the best for `held_out`."""
         work, adam = Work.of(shape, self.batch), aligned_zeros(3, len(weights))
+        average = aligned_zeros(len(weights))  # over one round, which evens out the batches' noise
         best, best_loss, idle, halvings = weights.copy(), np.inf, 0, 0
 
         for done, batches in self.rounds(rng, sample):
@@ -41,14 +42,14 @@ class Training(NamedTuple):
             rates = self.learning_rate * np.minimum((k + 1) / WARM_UP, 1) * (1 - k / self.updates)
             descend(
                 shape, weights, examples, batches, self.loss, work, adam, done,
-                rates / 2**halvings, self.weight_decay,
+                rates / 2**halvings, self.weight_decay, average,
             )  # fmt: skip
             loss = held_out_loss(
-                shape, weights, examples, held_out, self.batch, self.loss, work, adam[0]
+                shape, average, examples, held_out, self.batch, self.loss, work, adam[0]
             )
             idle += 1
             if loss < best_loss:
-                best[:], best_loss, idle = weights, loss, 0
+                best[:], best_loss, idle = average, loss, 0
             if idle == self.patience:
                 idle, halvings = 0, halvings + 1
             if halvings == 4:

@@ -81,8 +81,8 @@ def test_the_training_gradient_equals_finite_differences(likelihood, beta):
         weights.astype(float),
     )
     batches, work = np.arange(13)[None], Work.of(shape, 13)
-    examples, rates = (inputs, targets), np.zeros(1)
-    descend(shape, weights, examples, batches, Loss(likelihood, beta), work, adam, 0, rates, 0.0)
+    examples, kind, rates = (inputs, targets), Loss(likelihood, beta), np.zeros(1)
+    descend(shape, weights, examples, batches, kind, work, adam, 0, rates, 0.0, weights.copy())
     expected = [(loss(exact + h) - loss(exact - h)) / 2e-6 for h in 1e-6 * np.eye(len(exact))]
     assert_allclose(adam[0], expected, atol=2e-5)
 
