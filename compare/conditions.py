@@ -41,19 +41,20 @@ class Conditions(Settings):
     def predicted_steps(self) -> int:
         return self.delay if self.predict else 0
 
-    def horizon_for(self, task: Task) -> int:
-        """The horizon in an episode of this task, if these conditions fit the task."""
-        horizon = min(self.horizon or task.horizon, task.steps)
-        if min(self.hold, task.steps) > horizon:
+    def horizon_for(self, task: Task, steps: float | None = None) -> int:
+        """The horizon in a run of so many steps, if these conditions fit the task."""
+        steps = steps or task.steps
+        horizon = int(min(self.horizon or task.horizon, steps))
+        if min(self.hold, steps) > horizon:
             raise InputError(
                 f"hold ({self.hold}) is longer than the horizon on {task.label} ({horizon}); "
                 "lower the one or raise the other"
             )
         if self.tail and not task.defines("tail"):
             raise InputError(f"{task.label} has no tail value; give it a `tail` method")
-        if self.delay >= task.steps:
+        if self.delay >= steps:
             raise InputError(
-                f"with a delay of {self.delay}, no action arrives within the {task.steps} steps of "
+                f"with a delay of {self.delay}, no action arrives within the {steps} steps of "
                 f"{task.label}; lower the delay"
             )
         if self.sensor_noise:

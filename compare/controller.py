@@ -1,6 +1,9 @@
 """`Controller`: any planner on any model, as `u = controller(x)` in a loop of your own."""
 
+import copy
 import math
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -9,11 +12,13 @@ from compare.conditions import Conditions
 from compare.fitting import ready, view_for
 from compare.loop import RecedingHorizon, compile_seconds
 from models import Dynamics, Known, Model
+from models.kernels.templates import Templates
 from planners import Planner, Problem
 from tasks import InputError, Task
+from tasks.errors import explain
 from tasks.gym import gym_task, is_environment
 from tasks.seeding import seeded_globals
-from tasks.settings import Array, Whole, require
+from tasks.settings import Array, Whole, in_form_of, require
 
 if TYPE_CHECKING:
     from gymnasium import Env
@@ -51,13 +56,46 @@ class Controller(RecedingHorizon):
         Problem(task, dynamics)  # refuses a model that is bound to another task
         super().__init__(planner, dynamics, conditions, seed)
         self.require_supported()
+        self._templates = Templates()
+        self._kernels: Callable[[], AbstractContextManager[None]] = nullcontext
         if conditions.deadline or self.model is not dynamics:
             self._rehearse()
+        if self.model is not dynamics:
+            # This compiles what updates will use. If the task cannot take any, they will say why.
+            with seeded_globals(), suppress(InputError):
+                copy.copy(self).update()
 
     @property
     def task(self) -> Task:
         """With the settings of the last `update`."""
         return self.dynamics.task
+
+    def update(self, **settings: Any) -> None:
+        """Change settings of the task, and keep the warm start. An error changes nothing."""
+        if isinstance(self.model, Dynamics):
+            raise InputError("to update a controller, give it a model that is not yet bound")
+        old, traced = self.task, self._templates.traced
+        for name, new in settings.items():
+            settings[name] = in_form_of(getattr(old, name, None), new, name)
+        try:
+            task = old.replace(**settings)
+            if (task.size, task.actions.size) != (old.size, old.actions.size):
+                raise InputError("that changes the size of the state or the action")
+            with self._templates.in_use():
+                dynamics = self.model.bind(task)
+            if dynamics.slow_because:  # no template stands for it
+                task.verify()
+            changed = copy.copy(self)
+            changed.dynamics, changed.steps = dynamics, self._steps_on(dynamics)
+            changed._kernels = self._templates.in_use  # a terminal value is bound on first use
+            reshaped = _outline(dynamics) != _outline(self.dynamics)
+            if reshaped or self._templates.traced > traced:
+                copy.copy(changed)._rehearse()
+        except Exception as error:
+            raise InputError(f"cannot update {', '.join(settings)}: {explain(error)}") from error
+        if reshaped and (plan := self.plan):  # its gains and multipliers no longer fit
+            changed.plan = plan.problem.follow(task.actions.clip(plan.problem.padded(plan.actions)))
+        vars(self).update(vars(changed))
 
     def reset(self) -> None:
         super().reset()
@@ -68,14 +106,15 @@ class Controller(RecedingHorizon):
         final = task.defines("final_reward") or (constraints and constraints.is_final.any())
         return task.steps if self.episodic or final else math.inf
 
-    def __call__(self, x: Any) -> Array:
-        try:
-            return super().__call__(x)
-        except LookupError:  # perhaps the horizon has passed the end of a table that t indexes
-            if (end := self._end_of_table(self._measured(x))) is None:
-                raise
-        self.steps = end
-        return super().__call__(x)
+    def _action(self, x: Array, began: float) -> Array:
+        with self._kernels():
+            try:
+                return super()._action(x, began)
+            except LookupError:  # perhaps the horizon has passed the end of a table that t indexes
+                if (end := self._end_of_table(x)) is None:
+                    raise
+            self.steps = end
+            return super()._action(x, began)
 
     def _end_of_table(self, x: Array) -> int | None:
         """The first step ahead that the task cannot take, if it can take those before."""
@@ -100,6 +139,8 @@ class Controller(RecedingHorizon):
     @seeded_globals()
     def _rehearse(self) -> None:
         """Take the first steps on the model until that compiles nothing, and then forget them."""
+        self.reset()
+        self.require_supported()
         start = np.ravel(self.task.start(np.random.default_rng(0)))
         for _ in range(MOST_REHEARSALS):  # under a deadline, compiling cuts a decision short
             x, compiled = start, compile_seconds()
@@ -110,6 +151,13 @@ class Controller(RecedingHorizon):
             self.reset()
             if compile_seconds() == compiled:
                 break
+
+
+def _outline(dynamics: Dynamics) -> tuple[Any, ...]:
+    """What planners and their compiled code rely on, apart from the task's functions."""
+    task, constraints = dynamics.task, dynamics.constraints
+    limits = task.actions.low.tolist(), task.actions.high.tolist()
+    return task.steps, task.horizon, limits, dynamics.noise_size, constraints and constraints.sizes
 
 
 def prepared(

@@ -66,6 +66,7 @@ class RecedingHorizon:
 
     def require_supported(self) -> None:
         planner, conditions = self.planner, self.conditions
+        conditions.horizon_for(self.dynamics.task, self.steps)
         if reason := conditions.refusal(planner, self.dynamics, steps=self.steps):
             raise Unsupported(f"{planner.label} {reason}")
         problem = conditions.problem(self.dynamics, deadline=conditions.deadline, steps=self.steps)

@@ -8,6 +8,7 @@ import re
 import types
 import typing
 from functools import cache
+from itertools import chain, repeat
 from typing import Annotated, Any, Literal, Self, dataclass_transform
 
 import numpy as np
@@ -45,6 +46,8 @@ _PLAIN = {
 
 def expected(value: Any, hint: Any) -> str | None:
     """What the annotation asks for, in words, if the value is something else."""
+    if type(value) is hint and hint in (int, float) and abs(value) < math.inf:
+        return None
     origin, parts = typing.get_origin(hint), typing.get_args(hint)
     if origin is Annotated and isinstance(parts[1], Between):
         fits = not expected(value, parts[0]) and parts[1].low <= value <= parts[1].high
@@ -69,6 +72,27 @@ def require(name: str, value: Any, hint: Any) -> None:
     """Refuse a value that does not fit its annotation."""
     if wanted := expected(value, hint):
         raise InputError(f"{name} must be {wanted}, not {value!r}")
+
+
+def in_form_of(old: Any, new: Any, name: str) -> Any:
+    """New numbers for a setting, in the old ones' container and type where those can hold them."""
+    if type(old) in (tuple, list) and old and isinstance(new, tuple | list | np.ndarray):
+        pairs = zip(chain(old, repeat(old[-1])), new, strict=False)
+        return type(old)(in_form_of(*pair, name) for pair in pairs)
+    if new is None or not isinstance(old, np.ndarray | float | np.floating):
+        return new.item() if isinstance(new, np.generic) else new
+    try:
+        array = np.array(new)
+    except ValueError:
+        raise InputError(f"{name} must have rows of equal length") from None
+    if array.dtype.kind not in "biuf":
+        return new  # whoever checks the setting will say what it should be
+    if np.isnan(array).any():
+        raise InputError(f"{name} must not hold NaN")
+    if not isinstance(old, np.ndarray):
+        return array if array.ndim else type(old)(array)
+    fits = old.dtype.kind == "f" or np.can_cast(array.dtype, old.dtype)
+    return array.astype(old.dtype, copy=False) if fits else array
 
 
 def _brief(value: Any) -> str:
@@ -114,8 +138,9 @@ class Settings:
     def __post_init__(self) -> None:
         hints = _hints(type(self))  # type: ignore[arg-type]
         for name, value in self.settings().items():
-            require(f"{self.name()}: {name}", value, hints.get(name))
-            if hints.get(name) in (float, Positive, NonNegative, Fraction):
+            if expected(value, hint := hints.get(name)):
+                require(f"{self.name()}: {name}", value, hint)
+            if type(value) is not float and hint in (float, Positive, NonNegative, Fraction):
                 object.__setattr__(self, name, float(value))  # mass=2 shares mass=1.0's kernel
         self.validate()
 

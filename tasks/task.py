@@ -4,7 +4,8 @@ import dis
 import inspect
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
+from types import CodeType
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 import numpy as np
@@ -41,7 +42,11 @@ def reads_time(method: Callable[..., Any]) -> bool:
     """Whether a method of (self, x, u, _, t) may use `t`."""
     if not (inspect.ismethod(method) and inspect.isfunction(method.__func__)):
         return True
-    code = method.__func__.__code__
+    return _reads_fifth_argument(method.__func__.__code__)
+
+
+@lru_cache(maxsize=1024)
+def _reads_fifth_argument(code: CodeType) -> bool:
     return code.co_argcount != 5 or any(
         code.co_varnames[4] in (op.argval if isinstance(op.argval, tuple) else (op.argval,))
         for op in dis.get_instructions(code)

@@ -3,10 +3,10 @@
 One kernel gives the entries that can be other than 0, with one time step in each column.
 """
 
-from collections.abc import Callable, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache, partial
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.core.compiler_lock import global_compiler_lock
@@ -23,7 +23,6 @@ from tasks.settings import Array
 
 Sizes = tuple[int, int, int]  # nx, nu, and the steps of an episode
 Entries = dict[tuple[int, ...], Cell]  # of a sparse array
-Cost = Callable[[Window, tuple[Array, ...], Array, Array], Derivatives]
 STOP = VALUE  # the row that holds the end of the window
 
 
@@ -34,13 +33,17 @@ class Symbolic:
         self.nx, self.nu, self.steps = sizes
         self.graph, self.n, self.m = Graph(), self.nx + self.nu, 0  # m rows of multipliers follow v
         self.v = [self.graph.row(X + i) for i in range(self.n + self.nx)]
+        self.parameters = 0  # of the functions so far, one after another
 
     def results(self, function: Recording) -> list[Cell]:
         graph, data, first_noise = self.graph, np.frombuffer(function.data), X + len(self.v)
         tables = data[function.program.constants :]
+        first, self.parameters = self.parameters, self.parameters + function.parameters
         rules: dict[str, Any] = {
             "row": lambda row: graph.row(row) if row < first_noise else 0.0,
             "constant": data.item,
+            "parameter": lambda i: graph.parameter(i + first),
+            "look_up_parameter": lambda i: graph.parameter(i + first),
             "exact_power": lambda a, b, detail=None: graph.rebuilt("power", [a, b], detail),
             "look_up": lambda i: (
                 graph.look_up(tables, i) if type(i) is not float else tables.item(int(i))
@@ -48,14 +51,23 @@ class Symbolic:
         }
         return function.program.replay(graph, rules)[1:]  # the first is whether to defer
 
-    def kernel(self, cells: list[Cell]) -> Kernel | None:
-        """One that `evaluated` takes, for these entries; None if it would be too long."""
+    def kernel(self, cells: list[Cell]) -> Callable[[Array], Kernel] | None:
+        """From the parameters to a kernel for these entries; None if it would be too long."""
         program, data = Program.of(self.graph, [0.0, *cells])
         if len(program.operations) - program.constants > LONGEST_PROGRAM:
             return None
-        first, data = X + len(self.v), np.concatenate([[0.0], data])
-        code = machine_code(program, tuple(range(first + self.m, first + self.m + len(cells))))
-        return Kernel(code.address, data.ctypes.data, (code, data))
+        first = X + len(self.v) + self.m
+        return partial(machine_code(program, tuple(range(first, first + len(cells)))).kernel, data)
+
+
+class Exact(NamedTuple):
+    """Compiled derivatives, which still need the parameters of the functions."""
+
+    kernel: Callable[[Array], Kernel]
+    evaluate: Callable[..., Any]  # of that kernel, and then of the steps
+
+    def given(self, kernels: Iterable[Kernel]) -> Callable[..., Any]:
+        return partial(self.evaluate, self.kernel(np.concatenate([k.parameters for k in kernels])))
 
 
 def _first(results: Sequence[Cell], inputs: Sequence[Any]) -> Entries:
@@ -75,7 +87,7 @@ def _indices(entries: Entries, width: int) -> Array:
 
 @lru_cache(maxsize=64)
 @global_compiler_lock
-def of_dynamics(function: Recording, sizes: Sizes, order: int) -> Callable[..., Array] | None:
+def of_dynamics(function: Recording, sizes: Sizes, order: int) -> Exact | None:
     """From (x, u, t) to the first or the second derivatives; None if that would be too long."""
     s = Symbolic(sizes)
     entries = _first(s.results(function), s.v[: s.n])
@@ -87,11 +99,11 @@ def of_dynamics(function: Recording, sizes: Sizes, order: int) -> Callable[..., 
 
     rows, size = (s.nx, s.n - s.nx, len(entries)), prod(shape)
 
-    def derivatives(x: Array, u: Array, t: int | Array) -> Array:
+    def derivatives(kernel: Kernel, x: Array, u: Array, t: int | Array) -> Array:
         dense: Array = _dense(kernel[:2] + rows, tidy(x, u, x, t), places, size)
         return dense.reshape(len(x), *shape)
 
-    return derivatives
+    return Exact(kernel, derivatives)
 
 
 @allocating
@@ -106,7 +118,7 @@ def _dense(kernel: Plain, steps: Plain, places: Array, size: int) -> Array:
 
 @lru_cache(maxsize=64)
 @global_compiler_lock
-def of_cost(functions: tuple[tuple[str, Recording], ...], sizes: Sizes) -> Cost | None:
+def of_cost(functions: tuple[tuple[str, Recording], ...], sizes: Sizes) -> Exact | None:
     s = Symbolic(sizes)
     results = {name: s.results(function) for name, function in functions}
     constraints, values = results.pop("constraints", []), {k: v[0] for k, v in results.items()}
@@ -127,12 +139,12 @@ def of_cost(functions: tuple[tuple[str, Recording], ...], sizes: Sizes) -> Cost 
     patterns, rows = (_indices(first, 2), _indices(second, 3)), (s.nx, s.n - s.nx, len(cells))
 
     def derivatives(
-        window: Window, steps: tuple[Array, ...], F: Array, multipliers: Array
+        kernel: Kernel, window: Window, steps: tuple[Array, ...], F: Array, multipliers: Array
     ) -> Derivatives:
         found = _chain(kernel[:2] + rows, tidy(*steps), multipliers, window.stop, patterns, s.m, F)
         return Derivatives(F, *found)
 
-    return derivatives
+    return Exact(kernel, derivatives)
 
 
 # From derivatives in v = (x, u, x_next) to those in z = (x, u), where dx_next = F dz

@@ -11,11 +11,13 @@ import traceback
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import ContextVar
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from models.kernels.backend.loops import machine_code
+from models.kernels.backend.loops import MachineCode, machine_code
 from models.kernels.block import DONE, LIVE, REWARD, TIME, VALUE, Kernel, X, python_kernel
 from models.kernels.ending import with_end_reward
 from models.kernels.graph import Cell, both, truth, where
@@ -35,6 +37,7 @@ from tasks.spaces import Space
 FUNCTIONS = ("dynamics", "reward", "done", "final_reward", "tail")
 LONGEST_PROGRAM = 40_000  # operations; beyond this, compiling takes longer than it saves
 MOST_DEFERRED = 10_000  # columns, before the user is told why a compiled task is slow
+reused: ContextVar[Callable[..., Kernel] | None] = ContextVar("reused", default=None)  # `Templates`
 
 
 class SlowTaskWarning(UserWarning):
@@ -78,21 +81,26 @@ class Signature(NamedTuple):
         }[name]
 
 
-def _function(task: Task, name: str) -> tuple[Callable[..., Any], Signature]:
+def _function(
+    task: Task, name: str, constraints: Constraints | None = None
+) -> tuple[Callable[..., Any], Signature]:
     if name not in ("constraints", "penalty"):
         return getattr(task, name), Signature.of(name, task.size, task.actions, task.noise_size)
-    constraints = Constraints(task)
+    if not (constraints and constraints.task is task):
+        constraints = Constraints(task)
     signature = Signature.of(name, task.size, task.actions, sum(constraints.sizes))
     return constraints.values if name == "constraints" else constraints.step_penalty, signature
 
 
-def task_kernel(task: Any, name: str) -> Kernel:
+def task_kernel(task: Any, name: str, constraints: Constraints | None = None) -> Kernel:
+    """Give the task's `constraints` if they are at hand, to save making them."""
+    build = partial(from_template, task) if (from_template := reused.get()) else kernel
     if not (isinstance(task, BlackBox) or hasattr(type(task), "fitted_model")):  # `LearnedTask`
-        return kernel(*_function(task, name), f"{type(task).__name__}.{name}")
+        return build(*_function(task, name, constraints), f"{type(task).__name__}.{name}")
     if hasattr(function := task.function(name), "kernel"):  # a network
         made: Kernel = function.kernel()
     else:
-        made = kernel(*_function(task, name), f"the {name} of {task.label}")
+        made = build(*_function(task, name, constraints), f"the {name} of {task.label}")
     return with_end_reward(made, task.end_reward) if name == "done" and task.end_reward else made
 
 
@@ -117,18 +125,30 @@ def kernel(function: Callable[..., Any], signature: Signature, name: str) -> Ker
         message = f"{name} runs as plain Python, far slower, because {reason}"
         _warn_once(message)
         return interpreted(function, signature)._replace(slow_because=message)
-    python = interpreted(function, signature, f"{name} often leaves its compiled code for Python")
-    recording = Recording(program, data.tobytes())
-    data = np.concatenate([np.array([python.function]).view(float), data])
     code = machine_code(program, tuple(signature.output.rows))
-    return Kernel(code.address, data.ctypes.data, (data, code), "", True, python, recording)
+    recording = Recording(program, data.tobytes())
+    return compiled_kernel(function, signature, name, recording, code, np.empty(0))
 
 
-def trace(function: Callable[..., Any], signature: Signature) -> tuple[Program, Array]:
+def compiled_kernel(
+    function: Callable[..., Any], signature: Signature, name: str, recording: Recording,
+    code: MachineCode, parameters: Array,
+) -> Kernel:  # fmt: skip
+    python = interpreted(function, signature, f"{name} often leaves its compiled code for Python")
+    found = code.kernel(np.frombuffer(recording.data), parameters, python.function)
+    return found._replace(python=python, program=recording)
+
+
+def package_of(function: Callable[..., Any]) -> str:
+    return str(getattr(function, "__module__", "")).partition(".")[0]
+
+
+def trace(
+    function: Callable[..., Any], signature: Signature, proxies: Proxies | None = None
+) -> tuple[Program, Array]:
     """The program's first result says whether to defer to Python."""
     state = Trace()
     graph, token = state.graph, current.set(state)
-    package = str(getattr(function, "__module__", "")).partition(".")[0]
 
     def run() -> tuple[Traced, ...]:
         arguments = [
@@ -141,7 +161,7 @@ def trace(function: Callable[..., Any], signature: Signature) -> tuple[Program, 
         return tuple(Traced(cell, float) for cell in cells)
 
     try:
-        proxy = Proxies(package)(function)
+        proxy = (proxies or Proxies(package_of(function)))(function)
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
             results: list[Cell] = [value.cells for value in rejoined(Function(run))]
         if state.deferred == 1.0:

@@ -80,6 +80,12 @@ class Graph:
         """An input."""
         return self.node("row", detail=number)
 
+    def parameter(self, number: Cell) -> Node:
+        """An input that is the same in every column. Which one may depend on the column."""
+        if type(number) is Node:
+            return self.node("look_up_parameter", number)
+        return self.node("parameter", detail=int(number))
+
     def look_up(self, table: Array, index: Node) -> Node:
         """table[index], for a flat table. It stays inside the table whatever the index is."""
         start = self.tables.setdefault(table.tobytes(), sum(map(len, self.tables)) // 8)

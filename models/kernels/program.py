@@ -68,6 +68,7 @@ class Recording(NamedTuple):
 
     program: Program
     data: bytes
+    parameters: int = 0  # how many more numbers it must be given
 
 
 def _sensitive(nodes: list[Node]) -> set[Node]:

@@ -65,7 +65,7 @@ class CompiledDynamics(Dynamics):
         self.kernels = {"dynamics": kernel}
         self.kernels |= {n: task_kernel(self.believed, n) for n in self.scorers if task.defines(n)}
         for name in ("constraints", "penalty") if self.constraints else ():
-            self.kernels[name] = task_kernel(self.believed, name)
+            self.kernels[name] = task_kernel(self.believed, name, self.constraints)
         self._made: dict[Any, Any] = {}  # from the kernels, when it is first needed
         # An odd multiple of 8, so that rows do not compete for the same cache sets.
         self.width = width or max(72, 3000 // self.simulator(self.whole).rows // 32 * 32 + 8)
@@ -166,8 +166,12 @@ class CompiledDynamics(Dynamics):
         return self._once("differences", lambda: differences.Differences(self, self.predict))
 
     def _exact(self, order: int) -> Any:
-        program = self.kernels["dynamics"].program
-        return self._once(order, lambda: program and exact.of_dynamics(program, self._sizes, order))
+        def make() -> Any:
+            kernel = self.kernels["dynamics"]
+            found = kernel.program and exact.of_dynamics(kernel.program, self._sizes, order)
+            return found and found.given([kernel])
+
+        return self._once(order, make)
 
     @property
     def _sizes(self) -> tuple[int, int, int]:
@@ -185,11 +189,12 @@ class CompiledDynamics(Dynamics):
     def differentiate(
         self, window: Window, steps: tuple[Array, ...], F: Array, multipliers: Array
     ) -> Derivatives:
-        def exact_cost() -> exact.Cost | None:
+        def exact_cost() -> Any:
             self.simulator(window)
             names = *self.scorers, "constraints", "tail" * window.tail
             programs = tuple((n, self.kernels[n].program) for n in names if n in self.kernels)
-            return exact.of_cost(programs, self._sizes) if all(p for _, p in programs) else None
+            found = all(p for _, p in programs) and exact.of_cost(programs, self._sizes)
+            return found and found.given(self.kernels[name] for name, _ in programs)
 
         cost = self._once(("cost", window.tail), exact_cost)
         return (cost or self._differences().cost)(window, steps, F, multipliers)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from compare import Controller, Unsupported, run_episode
-from models import Known
+from models import Known, Ridge
 from planners import CEM, ICEM, ILQR, LQR, PLANNERS, Plan, Planner, Random
 from tasks import Discs, InputError, Linear, Pendulum, PointMass
 
@@ -152,3 +152,12 @@ def test_sensor_noise_blurs_what_the_planner_sees_and_not_the_world():
     assert errors.std(axis=0) == pytest.approx(0.2, rel=0.1)
     moved = Known().bind(TASK).step(episode.states[:-1], episode.actions).x_next
     assert np.array_equal(moved, episode.states[1:])
+
+
+def test_an_environment_is_controlled_through_its_observations_on_a_learned_model():
+    env = pytest.importorskip("gymnasium").make("Pendulum-v1")
+    controller = Controller(env, CEM(), 1000, model=Ridge(data=200))
+    observation, _ = env.reset(seed=0)
+    for _ in range(3):
+        observation, *_ = env.step(controller(observation))
+    assert controller.task.size == 3

@@ -101,6 +101,10 @@ class Assembler:
                 return self.emit(f"load {D}, {self.address(node.detail)}, align 8")
             case ("constant",):
                 return self.broadcast(self.datum(1 + node.detail))
+            case ("parameter",):
+                return self.broadcast(self.datum(-1 - node.detail))
+            case "look_up_parameter", index:
+                return self.by_lane(self.look_up_parameter, index)
             case "look_up", index:
                 return self.by_lane(self.look_up, index)
             case "logical_not", a:
@@ -149,6 +153,9 @@ class Assembler:
     def look_up(self, index: str) -> str:
         whole = self.emit(f"fptosi double {index} to i64")
         return self.datum(self.emit(f"add i64 {whole}, {1 + self.constants}"))
+
+    def look_up_parameter(self, index: str) -> str:
+        return self.datum(self.emit(f"sub i64 -1, {self.emit(f'fptosi double {index} to i64')}"))
 
     def call(self, name: str, operands: Sequence[Cell]) -> str:
         """The C library's function for this one of NumPy's."""

@@ -8,13 +8,16 @@ That also keeps the time to compile proportional to the length.
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+import numpy as np
 from llvmlite import binding
 from numba.core.compiler_lock import global_compiler_lock
 
 from models.kernels.backend.functions import lowered
 from models.kernels.backend.instructions import Assembler
+from models.kernels.block import Kernel
 from models.kernels.graph import BOOLEAN, Cell, Node, in_order
 from models.kernels.program import Program
+from tasks.settings import Array
 
 
 class Shape(NamedTuple):
@@ -63,7 +66,7 @@ finished:
 """
 _ONE_BY_ONE = """%each = tail call i64 @scalar(double* %data, double* %block, i64 %width, i64 %n)
   ret i64 %each"""
-_INPUTS = "row", "constant"  # which each stage reads for itself
+_INPUTS = "row", "constant", "parameter"  # which each stage reads for itself
 
 
 class Loops(Assembler):
@@ -160,6 +163,12 @@ class MachineCode(NamedTuple):
     address: int
     engine: Any  # which owns the memory
 
+    def kernel(self, data: Array, parameters: Array, fallback: int = 0) -> Kernel:
+        """The code of a program, with that program's numbers."""
+        memory = np.concatenate([parameters[::-1], np.array([fallback]).view(float), data])
+        start = memory.ctypes.data + memory.itemsize * len(parameters)
+        return Kernel(self.address, start, (self, memory), compiled=True, parameters=parameters)
+
 
 @lru_cache(maxsize=512)
 @global_compiler_lock  # whose time the harness leaves out of a decision's
@@ -167,7 +176,8 @@ def machine_code(program: Program, rows: tuple[int, ...]) -> MachineCode:
     """A kernel that writes the program's results to these rows of a block.
 
     The program has one result more, its first: whether to defer the column to another kernel. The
-    kernel's data is that one's address, and then the program's data.
+    kernel's data is that one's address, and then the program's data. Its parameters lie just
+    before that, last to first.
     """
     functions, declarations = [], {'!0 = !{!"branch_weights", i32 1, i32 10000}'}
     for shape in SCALAR, VECTOR:

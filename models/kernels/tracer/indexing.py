@@ -119,6 +119,9 @@ def pick(flat: Array, position: Cell) -> Cell:
         return flat[int(position) % len(flat)]
     if flat.dtype != object:
         return position.graph.look_up(flat, position)
+    if all(type(cell) is Node and cell.name == "parameter" for cell in flat):
+        numbers = np.array([cell.detail for cell in flat], float)
+        return position.graph.parameter(position.graph.look_up(numbers, position))
     found = flat[0]
     for k in range(1, len(flat)):
         found = where(op("equal", position, k), flat[k], found)

@@ -70,6 +70,9 @@ class View(Proxy):
             raise Untraceable(f"its `{name}` changes whenever it is read")
         return self._proxies(value)
 
+    def _viewed_above(self, kind: type) -> Any:
+        return View(super(kind, self._viewed), self._proxies)
+
     def __setattr__(self, name: str, value: Any) -> None:
         raise Untraceable(f"it sets the attribute `{name}`")
 
@@ -154,10 +157,13 @@ class Proxies:
         if is_number(value) or isinstance(value, _AS_THEY_ARE):
             return value
         if isinstance(value, MethodType):
-            return _Method(self(value.__func__), self(value.__self__))
+            return self.method(value.__func__, self(value.__self__))
         if id(value) not in self.made:
             self.made[id(value)] = value, self.make(value)
         return self.made[id(value)][1]
+
+    def method(self, function: Any, instance: Any) -> Any:
+        return _Method(self(function), instance)
 
     def record(self, value: Any, fields: Any = None) -> Any:
         proxy: Any = View(value, self, fields)
@@ -229,9 +235,9 @@ class Proxies:
         if not all(isinstance(seen.get(name), EnumType) for name in enums):
             raise Untraceable(f"it {bytecode.IDENTITY}", (code.co_filename, code.co_firstlineno))
 
-        def parent(*given: Any) -> View:
+        def parent(*given: Any) -> Any:
             kind, instance = given or (self(seen["__class__"]), arguments[0])
-            return View(super(kind._viewed, instance._viewed), self)
+            return instance._viewed_above(kind._viewed)
 
         surroundings = {name: Unusable(name) for name in names} | library.BUILT_IN
         surroundings |= {"super": Function(parent), "__rejoined__": rejoined}

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from models.kernels.graph import Cell, Node, boolean_where, both, either, op, truth, where
+from models.kernels.graph import Cell, Node, boolean_where, both, either, in_order, op, truth, where
 from models.kernels.tracer.paths import MOST_NODES, Untraceable, current, defer_if, undefined_if
 from tasks.settings import Array
 
@@ -87,6 +87,8 @@ class Traced:
     def __index__(self) -> int:
         """Each value is a branch of its own."""
         cell, trace = self.as_integer().cells, current.get()
+        if type(cell) is Node and all(node.name != "row" for node in in_order([cell])):
+            raise Untraceable("it needs the value of a parameter")
         for value in range(MOST_VALUES) if type(cell) is Node else [int(cell)]:
             if trace.decide(op("equal", cell, value)):
                 return value
