@@ -9,7 +9,8 @@ if TYPE_CHECKING:
     from compare.controller import Controller
     from compare.harness import Episode, run_episode
     from compare.identification import fit
-    from compare.learning import learn, pets
+    from compare.learning import pets
+    from compare.learning_runs import learn
     from compare.report.results import Results
     from compare.storage.logs import read_transitions
     from compare.sweeps import sweep
@@ -21,7 +22,7 @@ _HOMES = {
     "Results": "report.results",
     "Unsupported": "conditions",
     "fit": "identification",
-    "learn": "learning",
+    "learn": "learning_runs",
     "pets": "learning",
     "read_transitions": "storage.logs",
     "run_episode": "harness",

@@ -58,8 +58,11 @@ class Experiment:
         return found
 
     def add(self, pairing: Pairing, probe: BoundModel | None = None) -> None:
-        if (key := tuple(sorted(pairing.labels.items()))) in self.pairings:
-            return
+        if (key := tuple(sorted(pairing.labels.items()))) not in self.pairings:
+            self.pairings[key] = self.checked(pairing, probe)
+
+    def checked(self, pairing: Pairing, probe: BoundModel | None = None) -> Pairing:
+        """With the planner's refusal, if it has one."""
         conditions, dynamics = pairing.conditions, (probe or pairing.bound).dynamics
         problem = conditions.problem(dynamics, deadline=conditions.deadline)
         try:
@@ -68,7 +71,7 @@ class Experiment:
         except Exception as error:
             raise InputError(f"{pairing.labels['planner']} is broken: {explain(error)}") from error
         self.most_bytes = max(self.most_bytes, (size, pairing.labels["planner"]))
-        self.pairings[key] = replace(pairing, refusal=reason or "")
+        return replace(pairing, refusal=reason or "")
 
     def run(self, seeds: range, jobs: int | None = None, **options: Any) -> Results:
         check_size(len(self.pairings) * len(seeds))

@@ -1,5 +1,6 @@
 """`Dataset`: logged transitions, and what is known of the system that they came from."""
 
+import io
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -110,13 +111,17 @@ class Dataset:
     def change(self) -> Array:
         return self.error(self.x)
 
+    def npz(self) -> bytes:
+        arrays: Any = self.columns() | {"task": self.system.task}
+        np.savez(file := io.BytesIO(), next_x=arrays.pop("x_next"), **arrays)
+        return file.getvalue()
+
     def save(self, path: str | Path) -> None:
         """As CSV or NPZ, by the file's ending."""
-        more = {k: 1 * v for k, v in self.columns().items() if k in ("reward", "done")}
         if Path(path).suffix.lower() == ".npz":
-            arrays: Any = {"x": self.x, "u": self.u, "next_x": self.x_next, "t": self.t} | more
-            np.savez(path, task=self.system.task, **arrays)
+            Path(path).write_bytes(self.npz())
             return
+        more = {name: v for name, v in self.columns().items() if name in ("reward", "done")}
         states, actions = (
             [f"{c}{i}" for i in range(n)] for c, n in (("x", self.system.nx), ("u", self.system.nu))
         )

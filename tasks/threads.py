@@ -2,14 +2,17 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
 
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import ThreadpoolController, threadpool_limits
 
 Result = TypeVar("Result")
+_own = ContextVar("own", default=0)
 
 
 @cache
@@ -24,7 +27,19 @@ def _limits() -> tuple[list[Any], int]:
 def threads() -> int:
     """Every core, unless `threadpool_limits` or OMP_NUM_THREADS says fewer, as in a sweep."""
     libraries, most = _limits()
-    return int(min([most, *(library.num_threads for library in libraries)]))
+    asked = [_own.get()] if _own.get() else [library.num_threads for library in libraries]
+    return int(min([most, *asked]))
+
+
+@contextmanager
+def own_threads(count: int) -> Iterator[None]:
+    """So many for planlab, whose results never depend on it, and one for libraries such as BLAS."""
+    token = _own.set(count)
+    try:
+        with threadpool_limits(1):
+            yield
+    finally:
+        _own.reset(token)
 
 
 @cache

@@ -52,15 +52,18 @@ def compare_command(options: Namespace) -> int:
 
 
 def learn_command(options: Namespace) -> int:
-    from compare.learning import design_learning
+    from compare.learning_runs import design_learning
     from compare.sweeps import seed_range
 
     seeds = seed_range(options.seeds, options.first_seed)
     experiment = design_learning(
         options.task, options.planner, options.budget, options.model, options.horizon,
-        options.trials, **_conditions(options),
+        options.trials, options.steps, options.reference, **_conditions(options),
     )  # fmt: skip
-    return _sweep_and_report(experiment, seeds, options)
+    status = _sweep_and_report(experiment, seeds, options)
+    for path in experiment.saved_models:
+        print(f"Plan on a run's last model with --model {shlex.quote(str(path))}")
+    return status
 
 
 def _sweep_and_report(experiment: "Experiment", seeds: range, options: Namespace) -> int:
@@ -71,7 +74,7 @@ def _sweep_and_report(experiment: "Experiment", seeds: range, options: Namespace
     require("--target", options.target, float | None)
     # The same command finds the same folder, and any change of settings or code a new one.
     meanings = [definition["fingerprint"] for definition in experiment.definitions.values()]
-    key = digest((meanings, names, seeds.start, seeds.stop, getattr(options, "trials", 0)))
+    key = digest((meanings, names, seeds.start, seeds.stop))
     tasks = dict.fromkeys(row["task"] for row in names)
 
     def run(out: Path) -> int:

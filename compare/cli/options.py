@@ -169,7 +169,12 @@ def parser() -> Parser:
         defaults.LEARN_SEEDS, task=(defaults.LEARN_TASK,), planner=(defaults.LEARN_PLANNER,),
         model=(defaults.LEARN_MODEL,), budget=(defaults.LEARN_BUDGET,),
     )  # fmt: skip
-    command.number("--trials", "the trials after the first, random one", defaults.LEARN_TRIALS)
+    command.number(
+        "--trials", "the trials after the first, random one", shown=defaults.LEARN_TRIALS
+    )
+    command.number("--steps", "in place of --trials, go on until this many real steps are taken")
+    alone = "leave out the same planner on the known dynamics"
+    command.add_argument("--no-reference", dest="reference", action="store_false", help=alone)
     command.out("a results folder to make or add to")
     command.set_defaults(baseline=None, target=None)
 

@@ -15,9 +15,9 @@ PATIENCE = 5.0  # seconds without a result, before the pool is asked whether it 
 DIED = InputError("it killed its worker, again when run alone; it crashes, or needs more memory")
 
 
-def dispatch(jobs: list[Job], pool: Pool) -> Iterator[list[Row]]:
-    """The rows of each job, in the order in which they finish."""
-    waiting, suspects = deque(jobs), deque[Job]()
+def dispatch(waiting: deque[Job], pool: Pool) -> Iterator[list[Row]]:
+    """The rows of each job, in the order in which they finish. Jobs may be added meanwhile."""
+    suspects = deque[Job]()
     seconds: dict[int, float] = {}  # of each pairing's last episode
     under_way: dict[Future[list[Outcome]], list[Job]] = {}
     finished: SimpleQueue[Future[list[Outcome]]] = SimpleQueue()

@@ -94,18 +94,18 @@ class Pairing:
         """The least of it that shows whether stored rows still hold."""
         return self
 
-    def episodes(self, seed: int) -> Iterator[Episode]:
+    def outcomes(self, seed: int) -> Iterator[Row]:
         """One for each of the keys."""
         settings = self.conditions.settings() | {"audit": self.labels["model"] != "known"}
         task, dynamics = self.bound.task, self.bound.dynamics
-        yield run_episode(task, self.planner, seed=seed, model=dynamics, **settings)
+        yield describe(run_episode(task, self.planner, seed=seed, model=dynamics, **settings))
 
     def run(self, seed: int) -> list[Row]:
         rows, keys = [], self.keys(seed)
         try:
             with warnings.catch_warnings(action="ignore", category=SlowTaskWarning):
-                for key, episode in zip(keys, self.episodes(seed), strict=False):
-                    rows.append(key | describe(episode))
+                for key, outcome in zip(keys, self.outcomes(seed), strict=False):
+                    rows.append(key | outcome)
         except (Exception, SystemExit) as error:  # whatever a user's code does, the rest go on
             rows += [key | failure(error) for key in keys[len(rows) :]]
         return rows

@@ -1,8 +1,10 @@
 """Spread episodes over workers, and store each one as it finishes."""
 
 import sys
+from collections import deque
 from collections.abc import Callable, Generator, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
+from functools import cache
 from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,7 +12,6 @@ from typing import Annotated, Any
 import joblib
 import rich.progress
 from rich.console import Console
-from threadpoolctl import threadpool_limits
 
 from compare.execution.cluster import Cluster
 from compare.execution.dispatch import dispatch
@@ -19,11 +20,13 @@ from compare.execution.replay import check_replays, replays
 from compare.execution.workers import Job, Pool, Processes
 from compare.report.results import Results, in_order
 from compare.storage import store
-from compare.storage.folder import open_folder
+from compare.storage.folder import Folder, open_folder
 from compare.storage.machines import machine
 from tasks import InputError
+from tasks.gym import GymTask
 from tasks.seeding import seeded_globals
 from tasks.settings import Between, require
+from tasks.threads import own_threads
 
 Key = tuple[Any, ...]
 Jobs = Annotated[int, Between(1, 1024, "from 1 to 1,024")]
@@ -34,86 +37,139 @@ def worker_count(jobs: int | None) -> int:
     return jobs or int(joblib.cpu_count())
 
 
-@seeded_globals()
 def execute(
+    pairings: list[Pairing], definitions: dict[str, Any], seeds: range, **options: Any
+) -> Results:
+    """Run whatever `out` does not hold yet, and try its failed episodes again."""
+    with running(pairings, definitions, seeds, **options) as runner:
+        # Seed by seed, so that the work is evenly mixed and a stopped sweep is still paired.
+        runner.play_missing([(pairing, seed) for seed in seeds for pairing in pairings], "episodes")
+        return runner.results()
+
+
+@contextmanager
+def running(
     pairings: list[Pairing],
     definitions: dict[str, Any],
     seeds: range,
-    *,
     jobs: int | None = None,
+    *,
     out: str | Path | None = None,
     scheduler: str | None = None,
     progress: bool = True,
     command: str = "",
-) -> Results:
-    """Run whatever `out` does not hold yet, and try its failed episodes again."""
-    count, rows = worker_count(jobs), list[Row]()
+    lone: bool = False,
+) -> Iterator["Runner"]:
+    """Check and lock the folder. `lone` work, a job at a time, gets threads instead of workers."""
+    count, threads = worker_count(jobs), 1
     if timed := any(pairing.conditions.deadline for pairing in pairings):
         if scheduler:
             raise InputError("a deadline is measured on one machine; leave out --scheduler")
         # A whole core for each episode, and one for this process and the rest of the system.
         count = max(1, min(count, joblib.cpu_count(only_physical_cores=True) - 1))
-    with ExitStack() as stack:
-        pool: Pool | None = stack.enter_context(closing(Cluster(scheduler))) if scheduler else None
-        stack.enter_context(threadpool_limits(1))  # as in the workers
-
-        def play(episodes: list[Job], unit: str) -> Iterator[Row]:
-            nonlocal pool
-            if episodes and count > 1 and not pool:
-                most = min(count, len(pairings) * len(seeds))
-                pool = stack.enter_context(closing(Processes(most)))
-            finished = dispatch(episodes, pool) if pool else (p.run(seed) for p, seed in episodes)
-            shown = with_progress(finished, len(episodes), progress, unit)
-            return chain.from_iterable(stack.enter_context(closing(shown)))
-
-        write: Callable[[Row], None] = rows.append
-        have: set[Key] = set()
+    elif lone and not scheduler:
+        count, threads = 1, count
+    tasks = {p.labels["task"]: p.bound.task for p in pairings}
+    if any(isinstance(task, GymTask) and not task.factory.travels for task in tasks.values()):
+        count = 1
+    with seeded_globals(), ExitStack() as stack:
+        names = [name.partition(" ")[2] for name in definitions]
+        workers = min(count, len(pairings) * len(seeds)) if count > 1 else 0
+        runner = Runner(stack, workers, names, progress)
+        if scheduler:
+            runner.pool = stack.enter_context(closing(Cluster(scheduler)))
+        stack.enter_context(own_threads(threads))  # libraries get one, as in the workers
         if out is not None:
-            run = {"command": command, "jobs": count, "threads": 1, "scheduler": scheduler}
             folder = stack.enter_context(open_folder(Path(out)))
-            tasks = {p.labels["task"]: p.bound.task for p in pairings}
             folder.check(definitions, tasks)
             if folder.record["runs"]:
                 stored = folder.episodes.rows
                 if timed:
                     store.require_one_machine(stored, "choose another --out", machine())
-                check_replays(play(replays(stored, pairings), "replays"), stored, folder.path)
+                played = runner.play_shown(replays(stored, pairings), "replays")
+                check_replays(played, stored, folder.path)
+            run = {"command": command, "jobs": count, "threads": threads, "scheduler": scheduler}
             folder.begin(run, tasks, seeds)
-            table = folder.episodes
-            write, stored = table.append, table.rows
-            keys = stored[store.KEY].astype(object).where(stored[store.KEY].notna(), None)
-            lines = dict(zip(keys.index, map(tuple, keys.to_numpy()), strict=True))
-            if failed := set(stored.index[stored["status"] == "failed"]):
-                asked = {store.key(key) for seed in seeds for p in pairings for key in p.keys(seed)}
-                table.remove(failed := {line for line in failed if lines[line] in asked})
-            have = {key for line, key in lines.items() if line not in failed}
+            runner.store_in(folder)
+        yield runner
 
-        def keep(row: Row) -> None:
-            if (key := store.key(row)) not in have:
-                have.add(key)
-                write(row)
 
-        # Seed by seed, so that the work is evenly mixed and a stopped sweep is still paired.
-        waiting: list[Job] = []
-        reused = 0
-        for seed in seeds:
-            for pairing in pairings:
-                wanted = pairing.keys(seed)
-                missing = [key for key in wanted if store.key(key) not in have]
-                reused += len(wanted) - len(missing)
-                if pairing.refusal:
-                    for key in missing:
-                        keep(key | {"status": "unsupported", "note": pairing.refusal})
-                elif missing:
-                    waiting.append((pairing, seed))
+class Runner:
+    """Plays jobs, and keeps each row once: in a folder, if it is given one."""
 
-        if reused:
-            print(f"planlab: reusing {reused:,} episodes from {out}", file=sys.stderr)
-        for row in play(waiting, "episodes"):
-            keep(row)
-        if out is not None:
-            return Results.load(out)
-    return Results(in_order(store.as_frame(rows), [name.partition(" ")[2] for name in definitions]))
+    def __init__(self, stack: ExitStack, workers: int, names: list[str], progress: bool) -> None:
+        """With no workers, jobs run in this process. `names` gives the order of the results."""
+        self.stack, self.workers, self.names, self.progress = stack, workers, names, progress
+        self.pool: Pool | None = None
+        self.out: Path | None = None
+        self.rows: list[Row] = []  # without a folder
+        self.lines: dict[Key, int | None] = {}  # of the rows so far; None for one of this run
+
+    def store_in(self, folder: Folder) -> None:
+        self.out, self.table = folder.path, folder.episodes
+        self.read_table()
+
+    def read_table(self) -> None:
+        keys = self.table.rows[store.KEY]
+        keys = keys.astype(object).where(keys.notna(), None)
+        self.lines = dict(zip(map(tuple, keys.to_numpy()), keys.index, strict=True))
+
+    def row(self, key: Row) -> Row | None:
+        """What an earlier run stored for it."""
+        line = self.lines.get(store.key(key))
+        return store.records(self.table.rows.loc[[line]])[0] if line else None
+
+    def forget_failures(self, asked: Callable[[Row], bool]) -> None:
+        """Those of earlier runs, which are about to be tried again."""
+        if self.out and len(failed := self.table.rows.query("status == 'failed'")):
+            rows = zip(failed.index, store.records(failed), strict=True)
+            self.table.remove({line for line, row in rows if asked(row)})
+            self.read_table()
+
+    def keep(self, row: Row) -> None:
+        if (key := store.key(row)) not in self.lines:
+            self.lines[key] = None
+            (self.table.append if self.out else self.rows.append)(row)
+
+    def refuse(self, pairing: Pairing, seed: int) -> None:
+        for key in pairing.keys(seed):
+            self.keep(key | {"status": "unsupported", "note": pairing.refusal})
+
+    def say_reused(self, episodes: int) -> None:
+        if episodes:
+            print(f"planlab: reusing {episodes:,} episodes from {self.out}", file=sys.stderr)
+
+    def play(self, waiting: deque[Job]) -> Iterator[list[Row]]:
+        """Each job's rows, as it finishes. More jobs may join the queue meanwhile."""
+        if waiting and self.workers and not self.pool:
+            self.pool = self.stack.enter_context(closing(Processes(self.workers)))
+        if self.pool:
+            yield from dispatch(waiting, self.pool)
+        while waiting:
+            pairing, seed = waiting.popleft()
+            yield pairing.run(seed)
+
+    def play_shown(self, jobs: list[Job], unit: str) -> Iterator[Row]:
+        shown = with_progress(self.play(deque(jobs)), len(jobs), self.progress, unit)
+        return chain.from_iterable(self.stack.enter_context(closing(shown)))
+
+    def play_missing(self, jobs: list[Job], unit: str) -> None:
+        asked = cache(lambda: {store.key(key) for p, seed in jobs for key in p.keys(seed)})
+        self.forget_failures(lambda row: store.key(row) in asked())
+        missing = [
+            (p, s) for p, s in jobs if any(store.key(k) not in self.lines for k in p.keys(s))
+        ]
+        self.say_reused(len(jobs) - len(missing))
+        for pairing, seed in missing:
+            if pairing.refusal:
+                self.refuse(pairing, seed)
+        for row in self.play_shown([job for job in missing if not job[0].refusal], unit):
+            self.keep(row)
+
+    def results(self) -> Results:
+        if self.out:
+            return Results.load(self.out)
+        return Results(in_order(store.as_frame(self.rows), self.names))
 
 
 def with_progress(items: Any, total: int, show: bool, unit: str) -> Generator[Any, None, None]:

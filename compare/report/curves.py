@@ -1,23 +1,24 @@
 """The table and the figure of a PETS run: each trial's own return, never the best so far."""
 
 from dataclasses import replace
-from itertools import zip_longest
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
-from compare.report.plots import CROSSES, feasible_means
+from compare.report.plots import CROSSES
 from compare.report.render import Table
 from compare.report.style import colour, panels, plain, styled
 from compare.report.summary import Cell, cells_of, title
 from compare.report.tables import brief, budget_name, feasible_share, interval
+from tasks.settings import Array
 
 Line = tuple[str, str, float]  # planner, model and budget
-NOTE = (
-    "Each cell gives the mean return over the seeds ± its 95% confidence interval, and the success "
-    "rate. With a learned model, trial 0 acts at random."
-)
+NOTE = "Each cell gives the mean return over the seeds ± its 95% confidence interval"
+MOST_TRIALS, INTERVALS = 40, 20  # with more trials, a row of the table is a span of real steps
+STYLES = "-", "-.", ":"  # for several learners under one planner
 
 
 class Curves:
@@ -25,24 +26,71 @@ class Curves:
 
     def __init__(self, rows: pd.DataFrame) -> None:
         self.title = title(rows.iloc[0].to_dict())
-        self.lines = {
-            line: [replace(cell, rows=trial) for _, trial in cell.rows.groupby("trial")]
-            for line, cell in cells_of(rows).items()
-        }
+        self.lines = cells_of(rows)
+        for cell in self.lines.values():  # older folders have no column of real steps
+            spent = cell.rows.sort_values("trial").groupby("seed")["steps"].cumsum()
+            cell.rows = cell.rows.assign(spent=spent)
+        self.learners = [line for line, cell in self.lines.items() if _learns(cell)]
 
     def name(self, line: Line) -> str:
         several = len({budget for _, _, budget in self.lines}) > 1
         return f"{line[0]} on {line[1]}" + (f" at {budget_name(line[2])}" if several else "")
 
     def table(self) -> Table:
-        header = [f"{line[0]}\non {line[1]}\nat {budget_name(line[2])}" for line in self.lines]
-        table = Table(f"{self.title}: return by trial", ["trial", *header], notes=[NOTE])
-        for trial, row in enumerate(zip_longest(*self.lines.values())):
-            table.rows.append([str(trial), *(_text(cell) if cell else "" for cell in row)])
-        for line, cells in self.lines.items():
-            reasons = dict.fromkeys(cell.problem for cell in cells if not cell.complete)
+        long = any(self.lines[line].rows["trial"].max() > MOST_TRIALS for line in self.learners)
+        table = self._by_steps() if long else self._by_trial()
+        for line, cell in self.lines.items():
+            reasons = dict.fromkeys(cell.rows["note"][cell.rows["status"] != "ok"])
             table.notes += [f"{self.name(line)}: {reason}" for reason in reasons]
         return table
+
+    def _by_trial(self) -> Table:
+        columns: dict[str, dict[Any, str]] = {}
+        for line, cell in self.lines.items():
+            trials = {trial: replace(cell, rows=rows) for trial, rows in cell.rows.groupby("trial")}
+            columns[_heading(line)] = {trial: _text(each) for trial, each in trials.items()}
+            if line in self.learners:
+                spent = cell.ok.groupby("trial")["spent"].mean().map("{:,.0f}".format)
+                columns[f"real steps\nof {self.name(line)}"] = spent.to_dict()
+        note = f"{NOTE}, and the success rate. With a learned model, trial 0 acts at random."
+        return _table(f"{self.title}: return by trial", "trial", columns, [note])
+
+    def _by_steps(self) -> Table:
+        most = max(self.lines[line].ok["spent"].max() for line in self.learners)
+        span = MaxNLocator(INTERVALS, integer=True, steps=[1, 2, 5, 10]).tick_values(0, most)[1]
+        columns: dict[str, dict[Any, str]] = {}
+        notes = [f"{NOTE}. A seed's return is the mean of its trials that ended in that span."]
+        for line, cell in self.lines.items():
+            if line in self.learners:
+                spans = cell.ok.groupby(np.ceil(cell.ok["spent"] / span) * span)
+                columns[_heading(line)] = {
+                    end: _text(_seed_means(cell, rows)) for end, rows in spans
+                }
+            elif len(cell.ok):
+                notes.append(f"{self.name(line)} returns {_text(_seed_means(cell, cell.ok))}.")
+        return _table(f"{self.title}: return by real steps", "real steps\nup to", columns, notes)
+
+
+def _learns(cell: Cell) -> bool:
+    """Whether its trial 0 acted at random, as a learner's does."""
+    return cell.model != "known" and not cell.ok.query("trial == 0")["transitions"].any()
+
+
+def _heading(line: Line) -> str:
+    return f"{line[0]}\non {line[1]}\nat {budget_name(line[2])}"
+
+
+def _table(name: str, unit: str, columns: dict[str, dict[Any, str]], notes: list[str]) -> Table:
+    keys = sorted({key for column in columns.values() for key in column})
+    rows = [[f"{key:,.0f}", *(column.get(key, "") for column in columns.values())] for key in keys]
+    return Table(name, [unit, *columns], rows, notes)
+
+
+def _seed_means(cell: Cell, rows: pd.DataFrame) -> Cell:
+    seeds = rows.groupby("seed")
+    merged = {name: seeds[name].transform("mean") for name in ("return", "success")}
+    merged["violation"] = seeds["violation"].transform("max")
+    return replace(cell, rows=rows.assign(**merged).drop_duplicates("seed"))
 
 
 def _text(cell: Cell) -> str:
@@ -58,26 +106,44 @@ def _text(cell: Cell) -> str:
 def learning_figure(all_curves: list[Curves]) -> Figure:
     figure, axes = panels(len(all_curves), width=8, height=5, most=2)
     for ax, curves in zip(axes, all_curves, strict=True):
-        scored = {line: [c for c in cells if len(c.ok)] for line, cells in curves.lines.items()}
-        learners = [line for line in scored if line[1] != "known"]
-        steps = {line: np.cumsum([c.ok["steps"].mean() for c in scored[line]]) for line in scored}
-        for line in filter(scored.get, scored):
-            cells, shade = scored[line], colour(line[0])
+        scored = {line: cell for line, cell in curves.lines.items() if len(cell.ok)}
+        learners = [line for line in curves.learners if line in scored]
+        for line, cell in scored.items():
+            shade, rows = colour(line[0]), cell.ok.assign(broke=cell.broke)
             alike = [other for other in learners if colour(other[0]) == shade]
+            style: dict[str, Any] = {"color": shade, "label": plain(curves.name(line))}
             if line in learners:
-                spent, style = steps[line], {"marker": "os^vD"[alike.index(line) % 5]}
-                for cell, position in zip(cells, spent, strict=True):
-                    ax.plot([position] * len(cell.ok), cell.returns, ".", color=shade, alpha=0.3)
-            else:  # the same starts as the learner's trials, so it stands above the same steps
-                beside = next((other for other in alike if len(scored[other]) == len(cells)), line)
-                spent, style = steps[beside], {"linestyle": "--"}
-            means = feasible_means(ax, spent, cells, shade)
-            ax.plot(spent, means, color=shade, label=plain(curves.name(line)), **style)
+                ax.plot(rows["spent"], rows["return"], ".", color=shade, alpha=0.3)
+                style["linestyle"] = STYLES[alike.index(line) % len(STYLES)]
+                if rows["spent"].nunique() <= MOST_TRIALS + 1:
+                    style["marker"] = "os^vD"[alike.index(line) % 5]
+            elif alike and rows["trial"].nunique() > 1:  # above the trials that had the same starts
+                steps = scored[alike[0]].ok[["seed", "trial", "spent"]]
+                rows, style["linestyle"] = rows.drop(columns="spent").merge(steps), "--"
+            else:
+                ax.axhline(rows["return"].mean(), linestyle="--", **style)
+                continue
+            ax.plot(*_mean_curve(rows), **style)
+            if len(broke := rows[rows["broke"]]):
+                ax.plot(broke["spent"], broke["return"], "x", color=shade, markersize=9, alpha=0.5)
         ax.set(xlabel="real steps taken by the end of the trial", ylabel="return of that trial")
         ax.set_title(plain(curves.title))
         if ax.lines:
             key = "Lines are means, and dots single seeds."
-            if not all(cell.feasible for cells in scored.values() for cell in cells):
+            if not all(cell.feasible for cell in scored.values()):
                 key += f"\n{CROSSES}"
-            ax.legend(loc="lower right", title=key, fontsize=11, title_fontsize=11)
+            ax.legend(loc="best", title=key, fontsize=11, title_fontsize=11)
     return figure
+
+
+def _mean_curve(rows: pd.DataFrame) -> tuple[Array, Array]:
+    """Trials differ in length, so each seed's returns are interpolated between its own trials.
+
+    A broken constraint leaves a gap.
+    """
+    steps, total, seeds = np.unique(rows["spent"]), 0.0, 0
+    for _, run in rows.sort_values("spent").groupby("seed"):
+        covered = (run["spent"].min() <= steps) & (steps <= run["spent"].max())
+        returns = np.interp(steps, run["spent"], run["return"].mask(run["broke"]))
+        total, seeds = total + np.where(covered, returns, 0.0), seeds + covered
+    return steps, np.asarray(total / seeds)

@@ -38,6 +38,7 @@ class EpisodeFile:
         if lines:
             numbered = enumerate(self.path.read_bytes().splitlines(keepends=True), 1)
             write_whole(self.path, b"".join(text for n, text in numbered if n not in lines))
+            self.rows = store.read_episodes(self.path)
 
     def append(self, row: dict[str, Any]) -> None:
         line = io.StringIO()
