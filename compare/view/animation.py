@@ -1,7 +1,7 @@
 """The window's picture as an animated GIF, which needs no display."""
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,22 +12,28 @@ from PIL import Image, ImageColor
 
 from compare.harness import Episode
 from compare.storage.files import write_whole
-from compare.view.canvas import PAPER
+from compare.view.canvas import PAPER, Canvas
 from compare.view.frame import Frame
 from compare.view.picture import HEIGHT, WIDTH, Sheet, paint
 from compare.view.search import stages
 from tasks import InputError
 
 MOST_STEPS, MOST_STAGES = 200, 16  # frames of the episode, and of its first decision
+INKS, GREYS = 96, range(24, 240, 8)  # in the palette; with too few greys, shadows take a tint
 STEP_MS, STAGE_MS, END_MS = 50, 600, 1500
 
 
-def picture(frame: Frame, width: int = 960) -> Image.Image:
-    figure = Figure((WIDTH / 100, HEIGHT / 100), dpi=100 * width / WIDTH)
-    figure.add_artist(Sheet(lambda sheet: paint(sheet, sheet.rect, frame)))
+def image(painter: Callable[[Canvas], None], width: int, height: float = HEIGHT) -> Image.Image:
+    """What is painted on a sheet of this height, scaled to `width` pixels across."""
+    figure = Figure((WIDTH / 100, height / 100), dpi=100 * width / WIDTH)
+    figure.add_artist(Sheet(painter, height))
     agg = FigureCanvasAgg(figure)
     agg.draw()
     return Image.fromarray(np.asarray(agg.buffer_rgba())).convert("RGB")
+
+
+def picture(frame: Frame, width: int = 960) -> Image.Image:
+    return image(lambda sheet: paint(sheet, sheet.rect, frame), width)
 
 
 def frame_of(episode: Episode, t: int) -> Frame:
@@ -53,9 +59,10 @@ def storyboard(episode: Episode) -> Iterator[tuple[Frame, int]]:
 def _palette(samples: Sequence[Frame]) -> Image.Image:
     """One for all frames, so that nothing flickers and what stays still is stored once."""
     montage = Image.fromarray(np.vstack([np.asarray(picture(frame)) for frame in samples]))
-    palette = montage.quantize(62, Image.Quantize.MAXCOVERAGE)
-    colours = np.reshape(palette.getpalette() or [], (-1, 3))[:62]  # some Pillows add to it
+    palette = montage.quantize(INKS, Image.Quantize.MAXCOVERAGE)
+    colours = np.reshape(palette.getpalette() or [], (-1, 3))[:INKS]  # some Pillows add to it
     inks = colours[colours.min(axis=1) < 235].ravel().tolist()  # the two backgrounds are exact
+    inks += np.repeat(GREYS, 3).tolist()
     palette.putpalette([*ImageColor.getrgb("white"), *ImageColor.getrgb(PAPER), *inks])
     return palette
 

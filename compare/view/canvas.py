@@ -122,13 +122,24 @@ class Canvas:
         self.renderer.draw_markers(pen, Path.unit_circle(), size, where, self.zoom, fill)
 
     def shape(self, corners: ArrayLike, colour: str, alpha: float = 1, edge: str = "") -> None:
+        """One polygon [K, 2], or many [N, K, 2]."""
         pixels = self.pixels(corners)
-        path = Path(np.vstack([pixels, pixels[:1]]), closed=True)
+        path = Path.make_compound_path_from_polys(pixels.reshape(-1, *pixels.shape[-2:]))
         pen = self._pen(edge or colour, 1.5 if edge else 0)
         self.renderer.draw_path(pen, path, self.zoom, to_rgba(colour, alpha))
 
     def fill(self, colour: str, edge: str = "") -> None:
         self.shape(box(self.x[0], self.y[0], self.x[1], self.y[1]), colour, edge=edge)
+
+    @cached_property
+    def to_screen(self) -> Affine2D:
+        """From these coordinates to the screen's pixels."""
+        corner = Affine2D().translate(-self.x[0], -self.y[0]).scale(*self.unit)
+        return Affine2D(self.zoom.get_matrix() @ corner.translate(*self.rect[:2]).get_matrix())
+
+    def image(self, corner: Array, rgba: Array) -> None:
+        """Bytes [rows, columns, 4] in the screen's pixels, from the bottom left corner."""
+        self.renderer.draw_image(self._pen(INK, 0), *corner, rgba)
 
     def arrow(self, start: ArrayLike, end: ArrayLike, colour: str, width: float = 3) -> None:
         tail, tip = self.pixels(start), self.pixels(end)
@@ -180,7 +191,7 @@ class Canvas:
         return canvas
 
     @cached_property
-    def _clip(self) -> Bbox:
+    def on_screen(self) -> Bbox:
         return Bbox.from_bounds(*self.rect.inset(-1, -1, -1, -1)).transformed(self.zoom)
 
     def _pen(self, colour: str, width: float, alpha: float = 1, clip: bool = True) -> Any:
@@ -189,7 +200,7 @@ class Canvas:
         pen.set_linewidth(width * self.zoom.get_matrix()[0, 0] / self.renderer.points_to_pixels(1))
         pen.set_capstyle("round")
         pen.set_snap(False)
-        pen.set_clip_rectangle(self._clip if clip else None)
+        pen.set_clip_rectangle(self.on_screen if clip else None)
         return pen
 
 

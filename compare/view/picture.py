@@ -55,7 +55,8 @@ def layout(rect: Rect, drawn: bool) -> tuple[Rect, Rect | None, Rect]:
 
 
 def paint(sheet: Canvas, rect: Rect, frame: Frame) -> None:
-    search, scene = view_search(frame), scene_for(frame.task)
+    scene = scene_for(frame.task)
+    search = view_search(frame, (scene or Scene).most_paths)
     lines = list(charts.all_series(frame, search))
     where, over_time, search_rect = layout(rect, scene is not None)
     if search.root and not search.merged and over_time and over_time.left == search_rect.left:

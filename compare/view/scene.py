@@ -15,6 +15,7 @@ class Scene:
     centre, reach = (0.0, 0.0), (1.0, 1.0)  # at least this far each way is in view
     watched = "x[0]"  # what `watch` gives
     hint = ""  # how to read the drawing
+    most_paths = 30  # in one series of a search
     shows_time = False  # `place` spreads a path out by time, so only the recent past fits
 
     def __init__(self, task: Any) -> None:
@@ -44,11 +45,15 @@ class Scene:
         """The state after a drag, whose length is about 1 for a firm one."""
         return np.concatenate([x[:2] + 0.4 * min(self.reach) * drag, x[2:]])
 
-    def canvas(self, sheet: Canvas, rect: Rect, x: Array) -> Canvas:
-        """Equal scales both ways, moved along if the system would leave the picture."""
-        half = np.array(rect[2:]) * np.max(np.divide(self.reach, rect[2:]))
+    def middle(self, x: Array, half: Array) -> Array:
+        """Of a picture that reaches this far each way. It moves if the system would leave."""
         here = self.place(x, 0.0)
-        centre = np.clip(self.centre, here - 0.85 * half, here + 0.85 * half)
+        return np.clip(self.centre, here - 0.85 * half, here + 0.85 * half)
+
+    def canvas(self, sheet: Canvas, rect: Rect, x: Array) -> Canvas:
+        """With equal scales both ways."""
+        half = np.array(rect[2:]) * np.max(np.divide(self.reach, rect[2:]))
+        centre = self.middle(x, half)
         canvas = sheet.within(rect, *zip(centre - half, centre + half, strict=True))
         canvas.fill(PAPER)
         return canvas

@@ -26,6 +26,10 @@ SCENES: dict[str, type[Scene]] = {
 
 
 def scene_for(task: Task) -> Scene | None:
-    """None for a task that gets plain state plots: any but a built-in one, whatever its name."""
+    """None for a task that gets plain state plots: any but a robot or a built-in one."""
+    if hasattr(type(task), "physics_of"):  # by name, since `MujocoTask` needs MuJoCo
+        from compare.view.mujoco.scene import robot_scene
+
+        return robot_scene(task)
     drawn = TASKS.get(task.name()) is type(task) and task.size > 1
     return SCENES[task.name()](task) if drawn else None

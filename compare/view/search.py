@@ -9,6 +9,7 @@ from compare.view import branches
 from compare.view.branches import PHASES, Branch
 from compare.view.canvas import Style, number
 from compare.view.frame import Frame
+from compare.view.scene import Scene
 from models.dynamics import Trajectory
 from planners import Plan
 from planners.sampler import Generation
@@ -16,8 +17,6 @@ from planners.sampling.splines import resample
 from planners.search.graph import GraphPlan
 from planners.search.tree import Tree
 from tasks.settings import Array
-
-MOST_LINES = 30  # in one series
 
 
 class Series(NamedTuple):
@@ -54,7 +53,7 @@ def stages(plan: Plan | None) -> list[tuple[int, str]]:
     return found
 
 
-def view_search(frame: Frame) -> SearchView:
+def view_search(frame: Frame, most_paths: int = Scene.most_paths) -> SearchView:
     if not (plan := frame.plan):
         verdict = {True: ", with success", False: ", without success", None: ""}
         success = frame.task.success(frame.states[-1])
@@ -70,7 +69,7 @@ def view_search(frame: Frame) -> SearchView:
     # A finished search of both kinds shows both.
     for kind, read in (Generation, _sampling), (Trajectory, _improving):
         if any(isinstance(entry, kind) for entry in ([latest] if stop else search.trace)):
-            read(search, frame, plan)
+            read(search, frame, plan, most_paths)
     if isinstance(latest, Tree) and stop and stop[1]:
         before = search.trace[-2] if stop[0] else None
         search.root, words = branches.read_phase(before, latest, stop[1], exploration)
@@ -88,16 +87,16 @@ def view_search(frame: Frame) -> SearchView:
     return search
 
 
-def _sampling(search: SearchView, frame: Frame, plan: Plan) -> None:
+def _sampling(search: SearchView, frame: Frame, plan: Plan, most_paths: int) -> None:
     generations = [entry for entry in search.trace if isinstance(entry, Generation)]
     first, last = generations[0], generations[-1]
     elites = last.elites[np.argsort(-last.returns[last.elites])]
     chosen = "elites" if len(elites) > 1 else "best"
-    earliest = first.candidates[: 0 if first is last else MOST_LINES]
+    earliest = first.candidates[: 0 if first is last else most_paths]
     groups = [
         ("first samples", earliest, Style("#999999", 1.2, 0.45)),
-        ("samples", last.candidates[:MOST_LINES], Style(frame.colour, 1.4, 0.55)),
-        (chosen, last.candidates[elites[:8]], Style(frame.accent, 2, 0.9)),
+        ("samples", last.candidates[:most_paths], Style(frame.colour, 1.4, 0.55)),
+        (chosen, last.candidates[elites[: 1 + most_paths // 4]], Style(frame.accent, 2, 0.9)),
     ]
     if search.finished and frame.dynamics.stochastic:  # leave room for the fan
         groups = groups[1:]
@@ -115,9 +114,9 @@ def _sampling(search: SearchView, frame: Frame, plan: Plan) -> None:
     )
 
 
-def _improving(search: SearchView, frame: Frame, plan: Plan) -> None:
+def _improving(search: SearchView, frame: Frame, plan: Plan, most_paths: int) -> None:
     *before, last = [entry for entry in search.trace if isinstance(entry, Trajectory)]
-    before = before[:: len(before) // MOST_LINES + 1]
+    before = before[:: len(before) // most_paths + 1]
     if search.finished:
         before.append(last)
     for name, paths, style in (
