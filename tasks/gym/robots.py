@@ -33,7 +33,7 @@ class Robot(GymTask, MujocoTask):
     """The environment's own `MjModel` moves it, with any change that was made to that."""
 
     geometry: ClassVar[str] = ""  # Gymnasium's file, if the reward has its lengths written in
-    sensors = ()
+    sensors: ClassVar[tuple[str, ...]] = ()
 
     @classmethod
     def of(cls, factory: Factory, env: Any, **settings: Any) -> Self:

@@ -71,7 +71,7 @@ class ContactPhysics(Physics):
         self.euler.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_EULERDAMP
 
     def paths(self, x: Array, actions: Array) -> Array:
-        states, ctrl = (np.vstack(part) for part in (super().paths(x, actions), actions))
+        states, ctrl = (a.reshape(-1, a.shape[2]) for a in (super().paths(x, actions), actions))
         return self.sensed(states, ctrl).reshape(*actions.shape[:2], -1)
 
     def sensed(self, x: Array, ctrl: Array) -> Array:

@@ -33,7 +33,7 @@ def _scratch(mjb: Mjb, size: int, caller: int) -> list[Any]:
     return [mujoco.MjData(mjb.model) for _ in range(size)]
 
 
-def _slices(names: Iterable[str], sizes: Iterable[int], first: int) -> dict[str, slice]:
+def _slices(names: Iterable[str], sizes: Iterable[int], first: int) -> dict[Any, slice]:
     """Named parts that follow each other from `first` on."""
     edges = np.cumsum([first, *sizes]).tolist()
     return {name: slice(*edges[i : i + 2]) for i, name in enumerate(names) if name}

@@ -152,7 +152,8 @@ class MujocoTask(Task):
             if part.shape not in ((), (size,)) or not np.isfinite(part).all():
                 raise InputError(f"{name} must be {size} finite numbers, not {part.tolist()}")
             parts.append(np.broadcast_to(part, size))
-        return self.physics.sensed(np.concatenate(parts[:3])[None], parts[3][None])[0]
+        mujoco.mj_normalizeQuat(model, self.qpos(x := np.concatenate(parts[:3])))
+        return self.physics.sensed(x[None], parts[3][None])[0]
 
     def aligned(self, x: Array, other: Array) -> Array:
         """x with each quaternion on the side of the other's, as q and -q are the same rotation."""
