@@ -112,7 +112,8 @@ def _adapt(env: Any, factory: Factory, settings: dict[str, Any]) -> GymTask:
     if kind and not why:
         try:
             task = kind.of(factory, env, **settings)
-            why = disagreement(task, LONG_PROBE_STEPS if task.tolerance else PROBE_STEPS)
+            every_step_counts = task.tolerance and not task.outliers
+            why = disagreement(task, LONG_PROBE_STEPS if every_step_counts else PROBE_STEPS)
         except InputError as error:  # the environment takes values that the equations do not
             why = str(error)
         if not why:
@@ -160,7 +161,7 @@ def candidate(env: Any) -> tuple[type[GymTask] | None, str]:
 
 def disagreement(task: GymTask, steps: int = PROBE_STEPS) -> str:
     """Where the model and the environment first differ under random actions; empty if nowhere."""
-    rng, world, done = np.random.default_rng(0), task.world(), True
+    rng, world, done, misses = np.random.default_rng(0), task.world(), True, 0
     for i in range(steps):
         if done or world.t == steps // 3:
             x = world.reset(FIRST_PROBE_SEED + i)
@@ -169,7 +170,8 @@ def disagreement(task: GymTask, steps: int = PROBE_STEPS) -> str:
         x, reward, done = world.step(u)
         if not task.same_state(x_model, x):
             return f"the state differs after step {world.t}"
-        if not abs(reward_model - reward) <= task.tolerance + 1e-5 * max(1.0, abs(reward)):
+        misses += not abs(reward_model - reward) <= task.tolerance + 1e-5 * max(1.0, abs(reward))
+        if misses > task.outliers * steps:
             return f"step {world.t} gives reward {reward:.6g}, not {reward_model:.6g}"
         if done_model != done and world.t < task.steps:
             return f"the episode {'ends' if done else 'goes on'} at step {world.t}"

@@ -29,6 +29,7 @@ class GymTask(Task):
     true_state: bool = False  # or they get this task's state, reward and end, not a black box
 
     has_equations: ClassVar[bool] = False  # so that `dynamics` is a few lines of Python
+    outliers: ClassVar[float] = 0.0  # the share of steps whose reward may miss `tolerance`
     spellings: ClassVar[dict[str, str]] = {}  # where the environment has another name for one
     assumes: ClassVar[dict[str, Any]] = {}  # attributes that the model needs left as they are
 

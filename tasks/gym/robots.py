@@ -76,8 +76,9 @@ class Robot(GymTask, MujocoTask):
         inner.set_state(self.qpos(x), self.qvel(x))
 
     def same_state(self, a: Array, b: Array) -> bool:
-        """Without its warm start, MuJoCo's solver may stop a little short of the environment's."""
-        return bool(np.abs(a - b)[: self.physics.first_sensor].max() < 1e-4)
+        """The model has no warm start, and PGS may run out of iterations before it converges."""
+        converges = self.physics.model.opt.solver != mujoco.mjtSolver.mjSOL_PGS
+        return bool(np.abs(a - b)[: self.physics.first_sensor].max() < (1e-5 if converges else 0.01))
 
 
 class Balancer(Robot):
@@ -225,6 +226,8 @@ class Hopper(Walker):
 class Contacts(Robot):
     """The last coordinate of its state is the sum of the squared contact forces."""
 
+    outliers = 0.1  # at an impact, even nearly the same state has quite other forces
+
     @classmethod
     def model_of(cls, inner: Any) -> Any:
         return with_sensors(inner, add_contact_sensors)
@@ -241,8 +244,8 @@ class Ant(Contacts, Legged):
 
     @property
     def tolerance(self) -> float:
-        contacts = 40 * self.contact_cost_weight * max(map(abs, self.contact_force_range)) ** 2
-        return 0.2 * abs(self.forward_reward_weight) + abs(contacts)
+        contacts = 20 * self.contact_cost_weight * max(map(abs, self.contact_force_range)) ** 2
+        return 0.05 * abs(self.forward_reward_weight) + abs(contacts)
 
     def physics_of(self, model: Any) -> Physics:
         return ContactPhysics(self.mjb, model, self.substeps, force_range=self.contact_force_range)
@@ -265,7 +268,7 @@ class Humanoid(Contacts, Legged):
 
     @property
     def tolerance(self) -> float:
-        return 0.01 * abs(self.forward_reward_weight) + 4e6 * abs(self.contact_cost_weight)
+        return 0.01 * abs(self.forward_reward_weight) + 2e5 * abs(self.contact_cost_weight)
 
     def physics_of(self, model: Any) -> Physics:
         return ContactPhysics(self.mjb, model, self.substeps, with_centre=True)
@@ -287,7 +290,7 @@ class HumanoidStandup(Contacts):
 
     @property
     def tolerance(self) -> float:
-        return 4e6 * abs(self.impact_cost_weight)
+        return 2e5 * abs(self.impact_cost_weight)
 
     def reward(self, x: Array, u: Array, x_next: Array, t: int) -> float:
         impact = clipped(self.impact_cost_weight * x_next[-1], self.impact_cost_range)

@@ -8,7 +8,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from tasks.errors import InputError
+from tasks.errors import InputError, explain
 from tasks.mujoco.mjb import Mjb
 from tasks.mujoco.physics import Physics
 from tasks.settings import Array
@@ -22,15 +22,18 @@ def with_sensors(inner: Any, add: Callable[[Any], None]) -> Any:
     try:
         add(spec := mujoco.MjSpec.from_file(inner.fullpath))
         model = spec.compile()
+        _copy_parameters(model, inner.model)  # which may have been changed since it was loaded
+        _copy_parameters(model.opt, inner.model.opt)
     except ValueError as error:
-        raise InputError(f"its file takes no sensors: {' '.join(str(error).split())}") from None
-    # Bring along whatever was changed since the environment loaded that file.
-    for ours, theirs in (model, inner.model), (model.opt, inner.model.opt):
-        for name in dir(theirs):
-            if not name.startswith(("_", "name", "sensor")):
-                with suppress(AttributeError, TypeError):  # a size, or a method
-                    setattr(ours, name, getattr(theirs, name))
+        raise InputError(f"sensors cannot be added to its model: {explain(error)}") from error
     return model
+
+
+def _copy_parameters(target: Any, source: Any) -> None:
+    for name in dir(source):
+        if not name.startswith(("_", "name", "sensor")):
+            with suppress(AttributeError, TypeError):  # a size, or a method
+                setattr(target, name, getattr(source, name))
 
 
 def add_offset_sensors(spec: Any, bodies: Iterable[str], origin: str) -> None:
@@ -76,13 +79,11 @@ class ContactPhysics(Physics):
 
     def sensed(self, x: Array, ctrl: Array) -> Array:
         sensordata = self.roll(self.euler, x, ctrl[:, None], True)[1]
-        vectors = sensordata.reshape(len(x), -1)[:, 6 - 9 * self.model.nbody :].reshape(
-            len(x), -1, 3
-        )
+        added = 3 + 9 * (self.model.nbody - 1)  # by `add_contact_sensors`, after the file's own
+        vectors = sensordata[:, 0, -added:].reshape(len(x), -1, 3)
         centre, force, torque, place = vectors[:, :1], *(vectors[:, i::3] for i in (1, 2, 3))
         # The sensor gives what the body exerts. `cfrc_ext` is what it receives, about the centre.
         cfrc_ext = -np.hstack([torque + np.cross(place - centre, force), force])
         squares = np.square(cfrc_ext.clip(*self.force_range)).sum(axis=(1, 2))
-        return np.column_stack(
-            [x[:, : self.first_sensor], centre[:, 0, : self.with_centre], squares]
-        )
+        forward = [centre[:, 0, 0]] if self.with_centre else []
+        return np.column_stack([x[:, : self.first_sensor], *forward, squares])
