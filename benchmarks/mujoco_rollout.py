@@ -1,8 +1,10 @@
-"""Planning rollouts on MuJoCo tasks, against a bare `mujoco.rollout` of the same steps.
+"""Planning on MuJoCo tasks, against a bare `mujoco.rollout` of the same steps.
 
-Ours is `Problem.returns`: checking the actions, the physics, the rewards and the meter. The peer
-is one call on a kept pool with its checks skipped and its output allocated beforehand, and it
-computes no reward. Prints one line of JSON for each case, with the least time of several turns.
+Ours is a whole decision of iCEM, or else `Problem.returns` alone: checking the actions, the
+physics, the sensors, the rewards and the meter. The peer rolls out all the same candidates in one
+call, on a kept pool with its checks skipped and its output allocated beforehand. It returns no
+sensors and computes no reward. Prints one line of JSON for each case, with the least time of
+several turns.
 """
 
 import contextlib
@@ -11,19 +13,31 @@ import tempfile
 import time
 from collections.abc import Callable
 from typing import Any
+from unittest.mock import patch
 
 import mujoco
 import numpy as np
 from mujoco.rollout import Rollout
 from threadpoolctl import threadpool_limits
 
-from planners import Problem
-from tasks.gym import gym_task
+from compare.specs import resolve
+from models import Known
+from planners import ICEM, Problem
+from tasks.settings import Array
 from tasks.threads import threads
 
-# Sequences and horizon. The hopper's is too short to fall in, so both sides take every step.
-CASES = [("HalfCheetah-v5", 100, 30), ("Reacher-v5", 100, 30), ("Hopper-v5", 100, 8)]
-TURNS = 15
+BUDGET, SEQUENCES, TURNS = 3000, 100, 15
+# Horizons in which hardly any rollout falls, so that both sides take the same steps.
+SAMPLED = {"mujoco:arm": 12, "mujoco:biped": 10, "gym:Pusher-v5": 30}
+ROLLED_OUT = {"gym:HalfCheetah-v5": 30, "gym:Reacher-v5": 30, "gym:Hopper-v5": 8}
+
+
+def sample(problem: Problem, x: Array) -> None:
+    ICEM().decide(problem, x)
+
+
+def roll_out(problem: Problem, x: Array) -> None:
+    problem.returns(x, problem.sample_actions(np.random.default_rng(0), SEQUENCES))
 
 
 def least_ms(*functions: Callable[[], Any]) -> list[float]:
@@ -36,43 +50,55 @@ def least_ms(*functions: Callable[[], Any]) -> list[float]:
     return (1000 * times.min(axis=0)).tolist()
 
 
-def measure(name: str, sequences: int, horizon: int) -> dict[str, Any]:
-    task, count = gym_task(name), threads()
-    world, problem = task.world(), Problem(task, horizon=horizon)
-    x, env = world.reset(0), world.env
-    candidates = problem.sample_actions(np.random.default_rng(0), sequences)
+def measure(name: str, horizon: int, work: Callable[[Problem, Array], None]) -> dict[str, Any]:
+    task, count = resolve("task", name)[1], threads()
+    x, dynamics, model = task.world().reset(0), Known().bind(task), task.mj_model()
 
-    controls = np.ascontiguousarray(candidates.repeat(env.frame_skip, axis=1))
-    start = np.tile([0.0, *x], (sequences, 1))
-    states = np.empty((*controls.shape[:2], 1 + len(x)))
-    models, data = [env.model] * sequences, [mujoco.MjData(env.model) for _ in range(count)]
+    def ours() -> Problem:
+        work(problem := Problem(task, dynamics, budget=BUDGET, horizon=horizon), x)
+        return problem
+
+    # A first run shows which candidates it tries, and where it thinks that they lead.
+    batches, rollout = [], dynamics.rollout
+
+    def recorded(window: Any, x: Array, t: int, actions: Array, *rest: Any) -> Any:
+        batches.append(actions.transpose(2, 0, 1).copy())
+        return rollout(window, x, t, actions, *rest)
+
+    with patch.object(dynamics, "rollout", recorded):
+        steps = ours().meter.steps
+    candidates = np.concatenate(batches)
+    n, size = len(candidates), task.physics.first_sensor
+
+    controls = np.ascontiguousarray(candidates.repeat(task.substeps, axis=1))
+    start, states = np.tile([0.0, *x[:size]], (n, 1)), np.empty((*controls.shape[:2], 1 + size))
+    models, data = [model] * n, [mujoco.MjData(model) for _ in range(count)]
     with Rollout(nthread=count if count > 1 else 0) as pool:
         ours_ms, peer_ms = least_ms(
-            lambda: problem.returns(x, candidates),
+            ours,
             lambda: pool.rollout(
                 models, data, start, controls, nstep=states.shape[1], state=states, skip_checks=True
             ),
         )
 
-    paths = np.hstack([start[:, None], states[:, env.frame_skip - 1 :: env.frame_skip]])[..., 1:]
-    peer_returns = [
-        sum(map(task.reward, path, actions, path[1:], range(horizon)))
-        for path, actions in zip(paths, candidates, strict=True)
-    ]
-    gap = float(np.abs(problem.returns(x, candidates) - peer_returns).max())
+    ends = task.physics.paths(np.tile(x, (n, 1)), candidates)[:, -1, :size]
+    gap, share = float(np.abs(ends - states[:, -1, 1:]).max()), steps / (n * horizon)
+    what = "a decision of `icem`, " if work is sample else ""
     return {
-        "work": f"{name}, {sequences} rollouts of {horizon} steps, {count} thread(s)",
+        "work": f"`{name}`, {what}{n} rollouts of {horizon} steps, {count} thread(s)",
         "peer": "mujoco.rollout",
         "ours_ms": ours_ms,
         "peer_ms": peer_ms,
-        "agree": gap < 1e-2,
-        "detail": f"returns differ by at most {gap:.1g}",
+        "agree": gap < 1e-9 and share > 0.99,
+        "detail": f"last states differ by at most {gap:.1g}",
+        "target": 1 / 1.2 if work is sample else 1 / 1.1,
     }
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):  # MuJoCo writes a log
-        for case in CASES:
-            for limit in sorted({1, threads()}):
-                with threadpool_limits(limit):
-                    print(json.dumps(measure(*case)), flush=True)
+        for work, cases in (sample, SAMPLED), (roll_out, ROLLED_OUT):
+            for case in cases.items():
+                for limit in sorted({1, threads()}):
+                    with threadpool_limits(limit):
+                        print(json.dumps(measure(*case, work)), flush=True)

@@ -28,7 +28,7 @@ def mujoco() -> Iterator[Row]:
         print("mujoco is left out; it needs `pip install '.[mujoco]'`", file=sys.stderr)
         return
     for line in python(str(HERE / "mujoco_rollout.py")).splitlines():
-        yield Row(**json.loads(line), target=1 / 1.1)
+        yield Row(**json.loads(line))
 
 
 def start_up() -> Iterator[Row]:
