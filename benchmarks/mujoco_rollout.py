@@ -3,8 +3,9 @@
 Ours is a whole decision of iCEM, or else `Problem.returns` alone: checking the actions, the
 physics, the sensors, the rewards and the meter. The peer rolls out all the same candidates in one
 call, on a kept pool with its checks skipped and its output allocated beforehand. It returns no
-sensors and computes no reward. Prints one line of JSON for each case, with the least time of
-several turns.
+sensors and computes no reward. A sampler must wait for each batch before it draws the next, so the
+peer is also timed with a call for each. Prints one line of JSON for each case, with the least time
+of several turns.
 """
 
 import contextlib
@@ -12,6 +13,7 @@ import json
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 from unittest.mock import patch
 
@@ -26,6 +28,7 @@ from planners import ICEM, Problem
 from tasks.settings import Array
 from tasks.threads import threads
 
+SAMPLER = ICEM()
 BUDGET, SEQUENCES, TURNS = 3000, 100, 15
 # Horizons in which hardly any rollout falls, so that both sides take the same steps.
 SAMPLED = {"mujoco:arm": 12, "mujoco:biped": 10, "gym:Pusher-v5": 30}
@@ -33,7 +36,7 @@ ROLLED_OUT = {"gym:HalfCheetah-v5": 30, "gym:Reacher-v5": 30, "gym:Hopper-v5": 8
 
 
 def sample(problem: Problem, x: Array) -> None:
-    ICEM().decide(problem, x)
+    SAMPLER.decide(problem, x)
 
 
 def roll_out(problem: Problem, x: Array) -> None:
@@ -73,16 +76,23 @@ def measure(name: str, horizon: int, work: Callable[[Problem, Array], None]) -> 
     controls = np.ascontiguousarray(candidates.repeat(task.substeps, axis=1))
     start, states = np.tile([0.0, *x[:size]], (n, 1)), np.empty((*controls.shape[:2], 1 + size))
     models, data = [model] * n, [mujoco.MjData(model) for _ in range(count)]
+    edges = np.cumsum([0, *map(len, batches)])
+
+    def bare(*parts: slice) -> None:
+        for part in parts:
+            pool.rollout(
+                models[part], data, start[part], controls[part], nstep=states.shape[1],
+                state=states[part], skip_checks=True,
+            )  # fmt: skip
+
+    peers = [partial(bare, slice(n))]
+    peers += [partial(bare, *map(slice, edges, edges[1:]))] if len(batches) > 1 else []
     with Rollout(nthread=count if count > 1 else 0) as pool:
-        ours_ms, peer_ms = least_ms(
-            ours,
-            lambda: pool.rollout(
-                models, data, start, controls, nstep=states.shape[1], state=states, skip_checks=True
-            ),
-        )
+        ours_ms, peer_ms, *batched_ms = least_ms(ours, *peers)
 
     ends = task.physics.paths(np.tile(x, (n, 1)), candidates)[:, -1, :size]
     gap, share = float(np.abs(ends - states[:, -1, 1:]).max()), steps / (n * horizon)
+    in_batches = (f"; in our {len(batches)} batches it takes {ms:.3g} ms" for ms in batched_ms)
     what = "a decision of `icem`, " if work is sample else ""
     return {
         "work": f"`{name}`, {what}{n} rollouts of {horizon} steps, {count} thread(s)",
@@ -90,7 +100,7 @@ def measure(name: str, horizon: int, work: Callable[[Problem, Array], None]) -> 
         "ours_ms": ours_ms,
         "peer_ms": peer_ms,
         "agree": gap < 1e-9 and share > 0.99,
-        "detail": f"last states differ by at most {gap:.1g}",
+        "detail": f"last states differ by at most {gap:.1g}" + "".join(in_batches),
         "target": 1 / 1.2 if work is sample else 1 / 1.1,
     }
 

@@ -4,6 +4,20 @@ import numpy as np
 
 from models.derivatives.differences import Differences
 from models.dynamics import MOST_ROWS, Trajectory, Window
+from models.kernels.block import (
+    DONE,
+    LIVE,
+    REWARD,
+    TIME,
+    Plain,
+    Simulator,
+    X,
+    clear,
+    fill,
+    put,
+    score,
+)
+from models.kernels.jit import allocating
 from models.simulators.batched import BatchedDynamics
 from tasks import Task
 from tasks.mujoco import MujocoTask
@@ -17,6 +31,36 @@ TURNS = np.array([
     [[0, 0, -1, 0], [0, 0, 0, -1], [1, 0, 0, 0], [0, 1, 0, 0]],
     [[0, 0, 0, -1], [0, 0, 1, 0], [0, -1, 0, 0], [1, 0, 0, 0]],
 ])  # fmt: skip
+
+
+@allocating
+def _score_paths(
+    plain: Plain,
+    x: Array,  # [N, nx]
+    start: int,
+    actions: Array,  # [N, H, nu]
+    paths: Array,  # [N, H, nx]: the state after each action
+    sequences: Array,  # [N]: whose paths these are
+    returns: Array,  # of all the sequences, added to
+) -> tuple[Array, Array, int]:
+    """Gives the sequences that have not ended, their last states, and the steps that counted."""
+    sim, (N, H, _), steps = Simulator(*plain), paths.shape, 0
+    block = np.empty((sim.w, N))
+    clear(sim, block)
+    for h in range(H):
+        fill(block[TIME], start + h, N)
+        put(block, X, paths[:, h - 1] if h else x)
+        put(block, sim.u, actions[:, h])
+        put(block, sim.next, paths[:, h])
+        score(sim, block, N)
+        for i in range(N):
+            if block[LIVE, i]:
+                unstable = np.isnan(paths[i, h, 0])
+                returns[sequences[i]] += np.nan if unstable else block[REWARD, i]
+                block[LIVE, i] = not (unstable or block[DONE, i])
+                steps += 1
+    going = block[LIVE] != 0
+    return sequences[going], paths[:, H - 1][going], steps
 
 
 class MujocoDynamics(BatchedDynamics):
@@ -34,24 +78,15 @@ class MujocoDynamics(BatchedDynamics):
     def rollout(
         self, window: Window, x: Array, t: int, actions: Array, rng: np.random.Generator
     ) -> tuple[Array, int]:
-        (H, _, N), steps = actions.shape, 0
-        returns, live, now = np.zeros(N), np.arange(N), np.tile(x, (N, 1))
+        (H, _, N), sim, steps = actions.shape, self.simulator(window), 0
+        returns, live, now = np.zeros(N), np.arange(N), x[None].repeat(N, axis=0)
         stretch = max(STRETCH[0], STRETCH[1] // self.physics.substeps)
-        stretch = max(1, min(stretch if "done" in self.kernels else H, MOST_ROWS // N))
+        stretch = max(1, min(stretch if sim.done else H, MOST_ROWS // N))
         for h in range(0, H, stretch):
-            # Time comes first, so that the steps that earn a terminal value lie together.
-            u = actions[h : h + stretch, :, live].mT
-            after = self.physics.paths(now, u.swapaxes(0, 1)).swapaxes(0, 1)
-            before = np.concatenate([now[None], after[:-1]])
-            times = (t + h + np.arange(len(u))).repeat(len(live))
-            before, u, arrivals = (part.reshape(len(times), -1) for part in (before, u, after))
-            scored = self.score(before, u, arrivals, times, window)
-            reward, done = (part.reshape(-1, len(live)) for part in scored[1:])
-            counts = done.cumsum(axis=0) == done  # up to the first step that ends it
-            returns[live] += reward.sum(axis=0, where=counts)
-            steps += int(counts.sum())
-            going = ~(done.any(axis=0) | np.isnan(returns[live]))
-            live, now = live[going], after[-1, going]
+            u = actions[h : h + stretch].transpose(2, 0, 1).take(live, axis=0)
+            paths = np.ascontiguousarray(self.physics.paths(now, u))
+            live, now, taken = _score_paths(sim[:], now, t + h, u, paths, live, returns)
+            steps += taken
             if not len(live):
                 break
         return returns, steps

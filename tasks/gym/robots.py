@@ -78,7 +78,9 @@ class Robot(GymTask, MujocoTask):
     def same_state(self, a: Array, b: Array) -> bool:
         """The model has no warm start, and PGS may run out of iterations before it converges."""
         converges = self.physics.model.opt.solver != mujoco.mjtSolver.mjSOL_PGS
-        return bool(np.abs(a - b)[: self.physics.first_sensor].max() < (1e-5 if converges else 0.01))
+        return bool(
+            np.abs(a - b)[: self.physics.first_sensor].max() < (1e-5 if converges else 0.01)
+        )
 
 
 class Balancer(Robot):

@@ -6,7 +6,7 @@ A state is qpos, qvel and act, and then the readings of some sensors, which move
 import os
 import threading
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import mujoco
@@ -60,6 +60,7 @@ class Physics:
         ranges = map(range, model.sensor_adr[ids], model.sensor_adr[ids] + sizes)
         self.columns = np.array([column for span in ranges for column in span], int)
         self.lags = (model.sensor_needstage[ids] == mujoco.mjtStage.mjSTAGE_ACC).repeat(sizes)
+        self.schedule = cache(self._schedule)
 
     def roll(self, model: Any, x: Array, controls: Array, sense: bool) -> tuple[Array, Array]:
         """The states after each physics step, from x [N, any]; and `sensordata` before each."""
@@ -75,26 +76,29 @@ class Physics:
             sensordata=sensordata if sensordata.size else None, skip_checks=True,
         )  # fmt: skip
         # After a physics warning the clock stops or starts again, and the state means nothing.
-        timestep = model.opt.timestep
-        clock = START_TIME + timestep * np.arange(1, length + 1)
-        if (broken := np.abs(states[..., 0] - clock) > timestep / 2).any():
+        timestep, clock = model.opt.timestep, states[..., 0]
+        if clock[:, -1].min(initial=np.inf) < START_TIME + (length - 0.5) * timestep:
+            broken = clock < START_TIME + (np.arange(length) + 0.5) * timestep
             states[broken] = sensordata[broken] = np.nan
         return states[..., 1:], sensordata
 
     def paths(self, x: Array, actions: Array) -> Array:
-        """The states [N, H, nx] after each of the actions [N, H, nu], from x [N, nx].
+        """The states [N, H, nx] after each of the actions [N, H, nu], from x [N, nx]."""
+        held, ends, readings = self.schedule(actions.shape[1])
+        states, sensordata = self.roll(self.model, x, actions.take(held, 1), bool(self.sensors))
+        sensordata = sensordata.reshape(len(x), len(held) * sensordata.shape[2])
+        return np.concatenate([states[:, ends], sensordata.take(readings, 1)], axis=2)
+
+    def _schedule(self, H: int) -> tuple[Array, slice, Array]:
+        """The action of each physics step; those that end an action; and where its readings are.
 
         MuJoCo reads its sensors as a physics step begins, so those of a state come from the step
         after it. A force there would depend on the next action, so it comes from the step before.
         """
-        counts = np.full(actions.shape[1], self.substeps)
-        last = counts.cumsum() - 1
-        counts[-1] += not self.lags.all()
-        states, sensordata = self.roll(self.model, x, actions.repeat(counts, 1), bool(self.sensors))
-        if not self.sensors:
-            return states[:, self.substeps - 1 :: self.substeps]
-        readings = sensordata[:, last[:, None] + ~self.lags, self.columns]
-        return np.concatenate([states[:, last], readings], axis=2)
+        steps = np.arange(H * self.substeps + (not self.lags.all()))
+        ends = slice(self.substeps - 1, H * self.substeps, self.substeps)
+        readings = (steps[ends, None] + ~self.lags) * self.model.nsensordata + self.columns
+        return np.minimum(steps // self.substeps, H - 1), ends, readings
 
     def sensed(self, x: Array, ctrl: Array) -> Array:
         """These states [N, any] with their sensors read anew, under the controls [N, nu]."""

@@ -33,6 +33,9 @@ def _away_from_the_checkout(tmp_path, monkeypatch):
         ("Hopper-v5", {"healthy_angle_range": (-0.1, 0.1)}, 1e-9),
         ("Hopper-v5", {"terminate_when_unhealthy": False}, 1e-6),
         ("HalfCheetah-v5", {"ctrl_cost_weight": 0.3}, 1e-4),
+        ("Walker2d-v5", {"healthy_z_range": (1.0, 2.0)}, 1e-6),
+        ("Pusher-v5", {"reward_near_weight": 2.0}, 1e-6),
+        ("Ant-v5", {"contact_force_range": (-0.5, 2.0)}, 0.1),
     ],
 )
 def test_a_rollout_is_what_the_environment_does(name, arguments, error):
@@ -50,6 +53,56 @@ def test_a_rollout_is_what_the_environment_does(name, arguments, error):
     assert not Known().bind(task).slow_because
     assert problem.returns(task.world().reset(1), candidates) == pytest.approx(returns, abs=error)
     assert problem.meter.transitions == steps
+
+
+# The largest error in a state, and the mean error in a reward.
+ELEVEN = {
+    **dict.fromkeys(["HalfCheetah", "Hopper", "InvertedPendulum", "Pusher"], (1e-7, 1e-7)),
+    **dict.fromkeys(["Swimmer", "Walker2d"], (1e-7, 1e-7)),
+    **dict.fromkeys(["InvertedDoublePendulum", "Reacher"], (1e-7, 1e-4)),
+    **dict.fromkeys(["Humanoid", "HumanoidStandup"], (1e-2, 1e-2)),
+    "Ant": (1e-7, 1e-2),
+}
+
+
+@pytest.mark.parametrize("name", ELEVEN)
+def test_a_thousand_real_steps_are_the_models(name):
+    task, env = gym_task(f"{name}-v5"), gymnasium.make(f"{name}-v5").unwrapped
+    actions, real, done = task.actions.sample(np.random.default_rng(5), 1000), [], True
+    for i, u in enumerate(actions):
+        if done or i % 200 == 0:
+            env.reset(seed=i)
+        x, (_, reward, done, _, _) = task.state(env.data), env.step(u)
+        real.append((x, env.state_vector(), reward, done))
+    (x, x_next, reward, done), dynamics = map(np.array, zip(*real, strict=True)), Known().bind(task)
+    ours = dynamics.step(x, actions)
+    assert np.abs(ours.x_next[:, : x_next.shape[1]] - x_next).max() < ELEVEN[name][0]
+    assert np.abs(ours.reward - reward).mean() < ELEVEN[name][1]
+    assert np.array_equal(ours.done, done)
+    assert not (dynamics.slow_because or ILQR().unsupported(Problem(task, dynamics)))
+
+
+def test_the_sensors_give_the_contact_forces_of_a_model_that_was_edited():
+    env = gymnasium.make("HumanoidStandup-v5").unwrapped
+    env.model.body_mass[1] *= 3
+    env.model.opt.gravity[0] = 2
+    task, data = gym_task(env), env.data
+    env.reset(seed=0)
+    for _ in range(10):
+        env.step(np.full(17, 0.2))
+    mujoco.mj_forward(env.model, data)
+    mujoco.mj_rnePostConstraint(env.model, data)
+    assert task.state(data)[-1] == pytest.approx(np.square(data.cfrc_ext).sum(), rel=1e-3)
+    assert data.ncon > 1
+
+
+def test_a_factor_reaches_the_model_and_the_environment():
+    task, u = gym_task("Swimmer-v5"), np.ones(2)
+    world = task.replace(mass=2).world()
+    x, x_next = world.reset(0), world.step(u)[0]
+    heavy, usual = (model.bind(task).step(x[None], u[None]) for model in (Known(mass=2), Known()))
+    assert heavy.x_next[0] == pytest.approx(x_next)
+    assert usual.x_next[0] != pytest.approx(x_next, abs=0.1)
 
 
 def test_jacobians_agree_with_mujocos_own():
