@@ -53,8 +53,8 @@ class Fit:
         self.data.save(Path(folder, "transitions.npz"))
 
     def next_step(self, folder: Path) -> str:
-        """How to plan on the saved model; nothing, if it is of no use."""
-        if self.useless:
+        """How to plan on the saved model; nothing, if it fails on any part of the state."""
+        if self.test.poor.any():
             return ""
         model = shlex.quote(str(folder / "model.npz"))
         if self.test.task:
@@ -103,14 +103,14 @@ def _with_angles(data: Dataset, typed: Sequence[int | str]) -> Dataset:
 
 
 def _verdict(test: Assessment, training: Dataset, data: Dataset) -> list[str]:
-    found, reward = cautions(data), []
+    found = cautions(data)
     if test.reward_error and test.reward_error[1] >= USELESS:
-        reward = [
+        found.append(
             "The learned reward is no better than a constant. Check that each reward is in the row "
             "of the action that earned it, and follows from the state and the action."
-        ]
+        )
     if not test.poor.any():
-        return found + reward
+        return found
     # A model that has learned nothing is no worse than the baselines, nor better on its own rows.
     seen = replace(test, data=training[: len(test.data)])
     overfitted = (test.relative_errors.min(axis=0) > 1.5).any() or not seen.poor[test.poor].any()
@@ -118,4 +118,4 @@ def _verdict(test: Assessment, training: Dataset, data: Dataset) -> list[str]:
     poor = ", ".join(name for name, bad in zip(labels(data), test.poor, strict=False) if bad)
     subject = "This fit is useless: it" if test.useless else "The model"
     failing = f"{subject} predicts {poor} no better than {test.baseline}."
-    return [failing, *(found or [f"The likely cause is that {cause}."]), *reward]
+    return [failing, f"The likely cause is that {cause}.", *found]

@@ -66,7 +66,7 @@ def likely_cause(data: Dataset, poor: Array, overfitted: bool) -> str:
     if (change[jumps] ** 2).sum(axis=0).max() > 0.7 * (change**2).sum(axis=0).max():
         return (
             f"the state jumps in {jumps.sum():,} of the transitions. If runs start again there, "
-            "name their column with --episode, or put an empty line between them"
+            "name their column with --episode; if an angle wraps, name it with --angle"
         )
     if len(rows) > 10 * data.system.nx:
         later, x = change[rows + 1], data.x[rows + 1]

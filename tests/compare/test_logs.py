@@ -175,6 +175,10 @@ def test_the_step_into_a_runs_last_state_ends_the_episode(flagged):
     assert data.reward.tolist() == data.x[:, 0].astype(int).tolist()
 
 
+def test_a_log_that_stops_just_after_a_reset_does_not_step_into_it():
+    assert missing(read_transitions(saved(frame(done=np.arange(N) == N - 2)))) == [N - 2]
+
+
 @pytest.mark.parametrize("name", ["u_left (Nm)", "T", "gear"])
 def test_a_column_that_is_left_out_is_named(name):
     with pytest.warns(UserWarning, match=f"not used: {re.escape(name)}; "):

@@ -88,8 +88,9 @@ def _linked(rows: Rows, terminated: Array) -> Transitions:
 
     # A flagged row is the last of its run, unless just one more row holds the final state.
     flagged = rows.flag("done") | rows.flag("truncated")
-    goes_on = np.append(follows[1:], False)
-    follows &= ~flagged[start] | ~(goes_on | flagged[end])
+    restarts = np.append(elapsed[1:] < 0, False) | ("episode" in rows.values)
+    final = (restarts | ~has_action[end]) & ~np.append(follows[1:], False) & ~flagged[end]
+    follows &= ~flagged[start] | final
     done = terminated[start] | (terminated[end] & ~np.append(follows[1:], False))
     clock = step if "time" in rows.values else None
     return Transitions(start[follows], end[follows], done[follows], clock)
