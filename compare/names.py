@@ -16,7 +16,7 @@ def _parse(text: str) -> tuple[str, dict[str, list[str]], list[str]]:
     """The name, each setting's values as they were typed, and the settings that were sets."""
     match = re.fullmatch(r"(.*?\.py:\w+|[^(]*?)\s*(\(.*)?", text.strip(), re.DOTALL)
     assert match
-    source, typed, sets = "f" + (match[2] or "()"), {}, []
+    source, typed, sets = "f" + (match[2] or "()"), {}, list[str]()
     try:
         call = ast.parse(source, mode="eval").body
         if not isinstance(call, ast.Call) or call.args or not isinstance(call.func, ast.Name):

@@ -60,6 +60,12 @@ def resolve(kind: str, given: Any) -> tuple[str, Any]:
     return given.strip(), known[name.lower()](**settings)
 
 
+def summary(cls: type) -> str:
+    """The first line of its docstring, unless that is the signature that `dataclass` puts there."""
+    line = (cls.__doc__ or "").strip().partition("\n")[0]
+    return "" if line.startswith(f"{cls.__name__}(") else line
+
+
 def is_in_file(name: str) -> bool:
     return bool(re.search(r"\.py:\w+$", name))
 

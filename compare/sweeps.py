@@ -13,7 +13,7 @@ from compare.execution.runner import execute, worker_count
 from compare.names import expand
 from compare.report.results import Results
 from compare.report.summary import OPTIMAL, RANDOM
-from compare.specs import forget_files, resolve
+from compare.specs import forget_files, resolve, summary
 from compare.storage.identity import fingerprint
 from compare.storage.logs import read_transitions
 from models import Dataset, Known, Learner
@@ -51,6 +51,7 @@ class Experiment:
             self.given[name] = item
             meaning = fingerprint(value, data if isinstance(value, Learner) else None)
             new = {"fingerprint": meaning, "settings": value.settings()}
+            new["summary"] = summary(type(value))
             if self.definitions.setdefault(name, new)["fingerprint"] != meaning:
                 raise InputError(f"two different {kind}s are both called {label}; rename one class")
         if not found:

@@ -6,7 +6,7 @@ import textwrap
 from typing import Any
 
 from compare.report.render import Table
-from compare.specs import KINDS
+from compare.specs import KINDS, summary
 from compare.studies import STUDIES, description, source
 from tasks import InputError
 from tasks.errors import suggest
@@ -32,15 +32,11 @@ def _studies_table() -> Table:
     return Table("studies", ["name", "the question"], rows, [note], labels=2)
 
 
-def _summary(cls: type) -> str:
-    return (cls.__doc__ or "").strip().partition("\n")[0]
-
-
 def _kind_table(title: str, known: dict[str, Any]) -> Table:
     table = Table(title, ["name", "what it is, and its settings"], labels=2)
     for name, cls in known.items():
         settings = ", ".join(f"{key}={value!r}" for key, value in cls().settings().items())
-        table.rows.append([name, "\n".join([_summary(cls), *textwrap.wrap(settings, 100)])])
+        table.rows.append([name, "\n".join([summary(cls), *textwrap.wrap(settings, 100)])])
     return table
 
 
@@ -49,4 +45,4 @@ def _settings_table(name: str, cls: Any) -> Table:
     source = "".join(inspect.getsource(base) for base in reversed(cls.__mro__[:-1]))
     comments = dict(re.findall(r"^    (\w+): .*  # (.*)$", source, re.MULTILINE))
     rows = [[key, repr(value), comments.get(key, "")] for key, value in cls().settings().items()]
-    return Table(f"{name}: {_summary(cls)}", ["setting", "default", "meaning"], rows, labels=3)
+    return Table(f"{name}: {summary(cls)}", ["setting", "default", "meaning"], rows, labels=3)

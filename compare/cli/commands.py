@@ -67,10 +67,12 @@ def learn_command(options: Namespace) -> int:
 
 
 def _sweep_and_report(experiment: "Experiment", seeds: range, options: Namespace) -> int:
-    from compare.report.results import check_baseline
+    from compare.report.results import check_baseline, check_short
 
     names = [pairing.labels for pairing in experiment.pairings.values()]
     check_baseline(options.baseline, list(dict.fromkeys(row["planner"] for row in names)))
+    labels = dict.fromkeys(row[kind] for row in names for kind in ("planner", "task"))
+    check_short(dict(options.short or ()), list(labels))
     require("--target", options.target, float | None)
     # The same command finds the same folder, and any change of settings or code a new one.
     meanings = [definition["fingerprint"] for definition in experiment.definitions.values()]
@@ -102,9 +104,12 @@ def _in_folder(name: str, options: Namespace, run: Callable[[Path], int]) -> int
 
 
 def _report(results: "Results", folder: Path, options: Namespace) -> int:
-    for table in results.report(folder, options.baseline, options.target):
-        table.show()
+    short = dict(options.short or ())
+    results.report(folder, options.baseline, options.target, short)
+    results.show(options.baseline, options.target, full=options.full, short=short)
     print(f"Tables and figures are in {folder}; {folder / 'report.html'} shows them all.")
+    if results.rankings and not options.full:
+        print("Add --full to print every table here.")
     if results.failed:
         print(f"planlab: {results.failed} of the episodes failed; see the tables", file=sys.stderr)
     return 1 if results.failed else 0

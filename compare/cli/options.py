@@ -85,7 +85,10 @@ class Parser(argparse.ArgumentParser):
 
     def sweeping(self, seeds: int, first_seed: int = 0, **names: Any) -> None:
         self.episode(**{"planner": defaults.SWEEP_PLANNERS, "model": (defaults.MODEL,)} | names)
-        self.epilog = "Every combination is run. `--planner all` names every built-in planner."
+        self.epilog = (
+            "Every combination is run. `--planner all` names every built-in planner, and a set is "
+            "a grid of settings, as in 'cem(iterations={2, 5, 10})'."
+        )
         self.conditions()
         self.number("--seeds", "the number of seeds for each combination", seeds)
         self.number("--first-seed", "the first of the seeds", first_seed)
@@ -97,6 +100,9 @@ class Parser(argparse.ArgumentParser):
         share = f"{defaults.TARGET_SHARE:.0%}% of the way from random to the best"
         target = f"{share}, or the median result if that is higher"
         self.number("--target", "report the budget that reaches this return", shown=target, **REAL)
+        self.switch("--full", "print every table, and not only the answer")
+        short = "what the paper's tables call a planner or a task; may be repeated"
+        self.option("--short", short, action="append", nargs=2, metavar=("NAME", "SHORT"))
 
     def columns(self) -> None:
         for role, (meaning, usual) in COLUMNS.items():
@@ -176,7 +182,7 @@ def parser() -> Parser:
     alone = "leave out the same planner on the known dynamics"
     command.add_argument("--no-reference", dest="reference", action="store_false", help=alone)
     command.out("a results folder to make or add to")
-    command.set_defaults(baseline=None, target=None)
+    command.set_defaults(baseline=None, target=None, full=False, short=None)
 
     command = add("fit", "Learn a model from logged transitions, and test it on held-out ones.")
     command.option("files", "logs, as text or NPZ, with one row a step", nargs="+", metavar="FILE")

@@ -73,9 +73,8 @@ def running(
     if any(isinstance(task, GymTask) and not task.factory.travels for task in tasks.values()):
         count = 1
     with seeded_globals(), ExitStack() as stack:
-        names = [name.partition(" ")[2] for name in definitions]
         workers = min(count, len(pairings) * len(seeds)) if count > 1 else 0
-        runner = Runner(stack, workers, names, progress)
+        runner = Runner(stack, workers, definitions, progress)
         if scheduler:
             runner.pool = stack.enter_context(closing(Cluster(scheduler)))
         stack.enter_context(own_threads(threads))  # libraries get one, as in the workers
@@ -97,9 +96,12 @@ def running(
 class Runner:
     """Plays jobs, and keeps each row once: in a folder, if it is given one."""
 
-    def __init__(self, stack: ExitStack, workers: int, names: list[str], progress: bool) -> None:
-        """With no workers, jobs run in this process. `names` gives the order of the results."""
-        self.stack, self.workers, self.names, self.progress = stack, workers, names, progress
+    def __init__(
+        self, stack: ExitStack, workers: int, definitions: dict[str, Any], progress: bool
+    ) -> None:
+        """With no workers, jobs run in this process."""
+        self.stack, self.workers, self.progress = stack, workers, progress
+        self.definitions = definitions
         self.pool: Pool | None = None
         self.out: Path | None = None
         self.rows: list[Row] = []  # without a folder
@@ -169,7 +171,8 @@ class Runner:
     def results(self) -> Results:
         if self.out:
             return Results.load(self.out)
-        return Results(in_order(store.as_frame(self.rows), self.names))
+        frame = in_order(store.as_frame(self.rows), self.definitions)
+        return Results(frame, definitions=self.definitions)
 
 
 def with_progress(items: Any, total: int, show: bool, unit: str) -> Generator[Any, None, None]:

@@ -49,7 +49,7 @@ def grid_figure(grid: Varied, comparisons: list[Comparison]) -> Figure | None:
     places = {value: value if numeric else i for i, value in enumerate(values)}
     keys = list(dict.fromkeys(key for lines in wanted.values() for key in lines))
     for ax, ((heading, _), lines) in zip(axes, wanted.items(), strict=True):
-        drawn = []
+        drawn: list[tuple[Cell, float]] = []
         for key, points in lines.items():
             i, order = keys.index(key), sorted(points, key=places.__getitem__)
             cells, bars = zip(*(points[value] for value in order), strict=True)

@@ -10,7 +10,7 @@ from matplotlib.ticker import FixedLocator, LogLocator, NullFormatter
 
 from compare.report.style import colour, line_style, panels, plain, styled
 from compare.report.summary import Cell, Comparison
-from compare.report.tables import machine_note
+from compare.report.tables import adjustment, machine_note
 from tasks.settings import Array
 
 Axis = Literal["transitions", "seconds", "deadline"]
@@ -42,11 +42,7 @@ def return_against(axis: Axis, comparisons: list[Comparison]) -> Figure:
 
 
 def bar_notes(comparisons: list[Comparison]) -> list[str]:
-    paired = [c.can_pair(model) for c in comparisons for model in c.models]
-    how = " of the mean"
-    if any(paired):
-        where = "" if all(paired) else " where possible"
-        how = f", adjusted{where} for how hard each seed is for all planners"
+    how = adjustment([(c, model) for c in comparisons for model in c.models])
     valid = all(cell.valid for comparison in comparisons for cell in comparison.scored())
     return [f"Bars are 95% confidence intervals{how}."] + ([] if valid else [CROSSES])
 

@@ -1,36 +1,35 @@
 """`Results`: the episodes of a sweep, and the tables and figures that are made from them."""
 
-import html
 import io
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TextIO
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from compare.report import plots, tables
+from compare.report import page, plots, tables
+from compare.report.answer import ranking_table, verdict
 from compare.report.curves import Curves, learning_figure
+from compare.report.glossary import glossary
 from compare.report.grids import grid_figure, varied_settings
-from compare.report.render import Table, image_tag
-from compare.report.style import png, styled
+from compare.report.paper import paper_table, returns_in_brief, short_names
+from compare.report.ranking import SOLVED, Ranking, long_table, rankings
+from compare.report.ranking_plots import has_curve, profile_figure, ranking_figure
+from compare.report.render import Table, image_tag, screen_width, show
+from compare.report.screen import screen
+from compare.report.style import png
 from compare.report.summary import Comparison, by_setting
 from compare.storage import store
 from compare.storage.files import write_whole
 from tasks import InputError
 from tasks.errors import suggest
+from tasks.settings import Fraction, require
 
-_PAGE = """<!doctype html>
-<html lang="en"><head><meta charset="utf-8"><title>planlab results</title><style>
-body {{ font: 16px system-ui, sans-serif; max-width: 72em; margin: 2em auto; padding: 0 1em }}
-table {{ border-collapse: collapse; font-variant-numeric: tabular-nums }}
-td, th {{ padding: .3em .9em; border-bottom: 1px solid #ddd; vertical-align: top }}
-pre {{ background: #f4f4f4; padding: .8em; white-space: pre-wrap }} img {{ max-width: 100% }}
-</style></head><body><h1>planlab results</h1>{body}</body></html>
-"""
+Short = Mapping[str, str] | None  # short names for planners and tasks
 
 
 class Results:
@@ -40,9 +39,14 @@ class Results:
     """
 
     def __init__(
-        self, frame: pd.DataFrame, commands: Sequence[str] = (), folder: Path | None = None
+        self,
+        frame: pd.DataFrame,
+        commands: Sequence[str] = (),
+        folder: Path | None = None,
+        definitions: Mapping[str, Any] | None = None,
     ):
         self.commands, self.folder = list(dict.fromkeys(commands)), folder
+        self.definitions = definitions or {}
         self.varied = varied_settings(frame)
         columns = {name: frame[grid.owner].map(grid.values) for name, grid in self.varied.items()}
         self.frame = frame.assign(**columns)
@@ -63,8 +67,7 @@ class Results:
         frame = pd.concat(frames, keys=list(map(str, places)))
         store.require_one_machine(frame, "report them apart")
         frame = _each_once(frame)
-        order = [label.partition(" ")[2] for label in definitions]
-        return cls(in_order(frame, order), commands, Path(places[0]))
+        return cls(in_order(frame, definitions), commands, Path(places[0]), definitions)
 
     @cached_property
     def comparisons(self) -> list[Comparison]:
@@ -74,6 +77,10 @@ class Results:
     def curves(self) -> list[Curves]:
         return [Curves(rows) for rows in by_setting(self.frame[self.frame["trial"].notna()])]
 
+    @cached_property
+    def rankings(self) -> list[Ranking]:
+        return rankings(self.comparisons)
+
     @property
     def failed(self) -> int:
         return int((self.frame["status"] == "failed").sum())
@@ -82,13 +89,58 @@ class Results:
         """One plain dictionary for each episode, with None for a blank."""
         return store.records(self.frame)
 
+    def answer(self) -> str:
+        """Who won and by how much, in a paragraph for each ranking."""
+        return "\n\n".join(map(verdict, self.rankings))
+
+    def scores(self) -> pd.DataFrame:
+        """The rows of `frame` that are ranked, each with its normalised `score`."""
+        scored = [ranking.rows for ranking in self.rankings]
+        return pd.concat(scored or [self.frame[:0].assign(score=0.0)], ignore_index=True)
+
+    def ranking(self, by: Literal["budget", "kind"] | None = "budget") -> pd.DataFrame:
+        """Each planner's mean score with its 95% interval, by budget, by kind, or overall."""
+        require("by", by, Literal["budget", "kind"] | None)
+        parts = []
+        for ranking in self.rankings:
+            groups = getattr(ranking, f"by_{by}") if by else {None: ranking.overall}
+            parts += [(ranking, key, standings.table) for key, standings in groups.items()]
+        return long_table(by, parts)
+
+    def profile(self, solved: float = SOLVED) -> pd.DataFrame:
+        """At each budget, the share of the tasks that each planner solves to this score."""
+        require("solved", solved, Fraction)
+        parts = [(r, *part) for r in self.rankings for part in r.profile(solved).items()]
+        return long_table("budget", parts).rename(columns={"score": "solved"})
+
+    def paper_tables(self, short: Short = None) -> list[Table]:
+        """Planners by tasks, for each model and budget."""
+        names = self._names(short)
+        return [paper_table(r, budget, names) for r in self.rankings for budget in r.budgets]
+
+    def _names(self, short: Short) -> dict[str, str]:
+        labels = [*self.frame["planner"].unique(), *self.frame["task"].unique()]
+        check_short(short or {}, labels)
+        return short_names(labels, short or {})
+
     def tables(self, baseline: str | None = None, target: float | None = None) -> list[Table]:
+        """Those of each task."""
+        return [table for _, made in self._by_task(baseline, target) for table in made]
+
+    def _by_task(self, baseline: str | None, target: float | None) -> list[tuple[str, list[Table]]]:
         check_baseline(baseline, list(self.frame["planner"].unique()))
-        made = [table for c in self.comparisons for table in tables.all_tables(c, baseline, target)]
-        return made + [curves.table() for curves in self.curves]
+        made = [
+            (c.title + ", by deadline" * c.timed, tables.all_tables(c, baseline, target))
+            for c in self.comparisons
+        ]
+        return made + [(curves.title, [curves.table()]) for curves in self.curves]
 
     def figures(self) -> dict[str, Figure]:
         made = {"learning": learning_figure(self.curves)} if self.curves else {}
+        if ranked := [ranking for ranking in self.rankings if ranking.overall.planners]:
+            made["ranking"] = ranking_figure(ranked)
+        if curved := list(filter(has_curve, ranked)):
+            made["profile"] = profile_figure(curved)
         if budgeted := [c for c in self.comparisons if not c.timed]:
             made["return_vs_transitions"] = plots.return_against("transitions", budgeted)
             made["return_vs_seconds"] = plots.return_against("seconds", budgeted)
@@ -99,27 +151,52 @@ class Results:
                 made[f"return_vs_{name}"] = figure
         return made
 
-    def show(self, baseline: str | None = None, target: float | None = None) -> None:
-        for table in self.tables(baseline, target):
-            table.show()
+    def show(
+        self, baseline: str | None = None, target: float | None = None, *, full: bool = False,
+        short: Short = None, file: TextIO | None = None,
+    ) -> None:  # fmt: skip
+        """Print the answer on one screen; with `full`, a baseline or a target, print everything."""
+        names = self._names(short)
+        if full or baseline is not None or target is not None:
+            made = page.ranking_tables(self.rankings) + self.tables(baseline, target)
+            show([*map(verdict, self.rankings), *made], file)
+        else:
+            answer = screen(self.rankings, names, screen_width(file))
+            show([*answer, *(curves.table() for curves in self.curves)], file)
 
     def report(
-        self, folder: str | Path, baseline: str | None = None, target: float | None = None
-    ) -> list[Table]:
+        self, folder: str | Path, baseline: str | None = None, target: float | None = None,
+        short: Short = None,
+    ) -> list[Table]:  # fmt: skip
         """Write the tables (Markdown, LaTeX), the figures (PNG, PDF) and one page with them all."""
-        made = self.tables(baseline, target)
-        write_report(Path(folder), made, self.figures(), self.commands)
+        folder, by_task, names = Path(folder), self._by_task(baseline, target), self._names(short)
+        made = [table for _, tables in by_task for table in tables]
+        overview = page.ranking_tables(self.rankings)
+        images = page.write_figures(folder, self.figures())
+        page.write_tables(folder, "tables", overview + made)
+        if self.rankings:
+            page.write_tables(folder, "paper", self.paper_tables(short))
+            write_whole(folder / "ranking.csv", _csv(self.ranking("budget")))
+            write_whole(folder / "ranking_by_kind.csv", _csv(self.ranking("kind")))
+        overview += [returns_in_brief(ranking, names) for ranking in self.rankings]
+        overview += glossary(self.frame, self.definitions)
+        body = page.answer_first(self.rankings, overview, images, by_task)
+        page.write_page(folder, [*body, *(page.tag("pre", command) for command in self.commands)])
         return made
 
     def __repr__(self) -> str:
-        text = io.StringIO()
-        for table in self.tables():
-            table.show(text)
+        self.show(file=(text := io.StringIO()))
         return text.getvalue()
 
     def _repr_html_(self) -> str:
-        figure = next(iter(self.figures().values()))
-        return image_tag(png(figure), "results") + "".join(table.html() for table in self.tables())
+        body, names = (
+            [page.tag("p", verdict(ranking)) for ranking in self.rankings],
+            self._names({}),
+        )
+        body += [image_tag(png(figure), "results") for figure in [*self.figures().values()][:1]]
+        made = [t for r in self.rankings for t in (ranking_table(r), returns_in_brief(r, names))]
+        made += [curves.table() for curves in self.curves]
+        return "".join(body + [table.html() for table in made])
 
 
 def check_baseline(baseline: str | None, planners: list[str]) -> None:
@@ -127,6 +204,18 @@ def check_baseline(baseline: str | None, planners: list[str]) -> None:
         raise InputError(
             f"the baseline '{baseline}' is not among the planners; {suggest(baseline, planners)}"
         )
+
+
+def check_short(short: Iterable[str], labels: list[str]) -> None:
+    for name in short:
+        if name not in labels:
+            raise InputError(
+                f"there is no planner or task '{name}' to shorten; {suggest(name, labels)}"
+            )
+
+
+def _csv(frame: pd.DataFrame) -> str:
+    return frame.map(store.cell).to_csv(index=False, lineterminator="\n", float_format="%.12g")
 
 
 def _each_once(frame: pd.DataFrame) -> pd.DataFrame:
@@ -150,9 +239,9 @@ def _is_rounded(short: float, full: float) -> bool:
     return math.isclose(short, float(f"{full:.{max(3, digits)}g}"), rel_tol=1e-13)
 
 
-def in_order(frame: pd.DataFrame, labels: list[str]) -> pd.DataFrame:
+def in_order(frame: pd.DataFrame, definitions: Iterable[str]) -> pd.DataFrame:
     """As the names were given, whatever order the episodes finished in."""
-    rank = {label: i for i, label in enumerate(labels)}
+    rank = {name.partition(" ")[2]: i for i, name in enumerate(definitions)}
     columns = [*store.SETTING, "planner", "model", "budget", "deadline"]
     columns += ["model_seed", "seed", "trial"]
     frame = frame.sort_values(["task", "planner", "model"], kind="stable")
@@ -166,7 +255,6 @@ def _ranks(names: "pd.Series[Any]", rank: dict[str, int]) -> "pd.Series[Any]":
     return names.map(unlisted | rank)
 
 
-@styled
 def write_report(
     folder: Path,
     made: list[Table],
@@ -174,16 +262,8 @@ def write_report(
     commands: Sequence[str],
     lead: str = "",
 ) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    body = [f"<pre>{html.escape(command)}</pre>" for command in commands]
-    body += [f"<p>{html.escape(lead)}</p>"] if lead else []
-    for name, figure in figures.items():
-        write_whole(folder / f"{name}.png", image := png(figure))
-        figure.set_layout_engine("none")  # the layout is found already
-        figure.savefig(pdf := io.BytesIO(), format="pdf")
-        write_whole(folder / f"{name}.pdf", pdf.getvalue())
-        body.append(image_tag(image, name.replace("_", " ")))
-    write_whole(folder / "tables.md", "\n".join(table.markdown() for table in made))
-    write_whole(folder / "tables.tex", "\n".join(table.latex() for table in made))
-    body += [table.html() for table in made]
-    write_whole(folder / "report.html", _PAGE.format(body="\n".join(body)))
+    """The report of something other than a sweep."""
+    body = [page.tag("pre", command) for command in commands] + [page.tag("p", lead)] * bool(lead)
+    body += page.write_figures(folder, figures).values()
+    page.write_tables(folder, "tables", made)
+    page.write_page(folder, body + [table.html() for table in made])

@@ -30,6 +30,10 @@ class Cell:
     rows: pd.DataFrame
     mark: Mark = ""
 
+    @property
+    def task(self) -> str:
+        return str(self.rows["task"].iloc[0])
+
     @cached_property
     def ok(self) -> pd.DataFrame:
         return self.rows[self.rows["status"] == "ok"]

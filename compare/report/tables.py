@@ -47,6 +47,13 @@ def machine_note(comparisons: list[Comparison]) -> str:
     return f"Results under a deadline depend on the machine and its load.{where}"
 
 
+def adjustment(shown: list[tuple[Comparison, str]]) -> str:
+    """What to say of the `error_bars` of these comparisons and models."""
+    paired = [comparison.can_pair(model) for comparison, model in shown]
+    where = "" if all(paired) else " where possible"
+    return f", adjusted{where} for how hard each seed is for all planners" if any(paired) else ""
+
+
 def feasible_share(cell: Cell) -> str:
     """Rounded down, so that 100% means all."""
     return f"{100 * (~cell.broke).sum() // len(cell.ok)}% feasible"

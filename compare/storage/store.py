@@ -44,7 +44,7 @@ _FORMULA = r"'*[=+\-@]"  # a spreadsheet would run text that starts like this
 
 def as_frame(rows: list[dict[str, Any]]) -> pd.DataFrame:
     frame = pd.DataFrame(rows, columns=COLUMNS)
-    frame[TEXT] = frame[TEXT].fillna("")
+    frame[TEXT] = frame[TEXT].astype(object).fillna("")
     return frame.astype({name: object if name in TEXT else float for name in COLUMNS})
 
 

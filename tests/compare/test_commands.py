@@ -55,7 +55,7 @@ def test_compare_writes_everything_and_report_makes_it_again(planlab):
     assert planlab("report", "o/episodes.csv", "--out", "again")[0] == 0
     assert Path("again/tables.md").read_text() == Path("o/tables.md").read_text()
     assert "minus lqr's" in planlab("report", "o", "--baseline", "lqr")[1]
-    assert not re.search(r'(src|href)="(?!data:)', Path("o/report.html").read_text())
+    assert not re.search(r'(src|href)="(?!data:|#)', Path("o/report.html").read_text())
 
 
 def test_run_then_fit_then_plan_on_the_model(planlab):

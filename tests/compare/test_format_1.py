@@ -42,7 +42,7 @@ def test_every_stored_value_is_read(name):
     ],
 )
 def test_a_folder_is_reported(name, printed, figure, tmp_path, capsys):
-    assert cli.main(["report", str(STORED / name), "--out", str(tmp_path / "out")]) == 0
+    assert cli.main(["report", str(STORED / name), "--full", "--out", str(tmp_path / "out")]) == 0
     text = capsys.readouterr().out
     assert [cell for cell in printed if cell in text] == printed
     assert (tmp_path / "out" / f"{figure}.png").exists()

@@ -168,8 +168,8 @@ def test_bad_input_is_caught_before_the_work(options, message, tmp_path):
 def test_a_planner_keeps_its_colour_in_every_figure():
     assert len({COLOURS[name] for name in PLANNERS}) == len(PLANNERS)
     for figure in quick([SHORT], ["uct", "cem"], [100, 300], seeds=2).figures().values():
-        drawn = [line.lines[0].get_color() for line in figure.axes[0].containers]
-        assert drawn == [COLOURS["uct"], COLOURS["cem"]]
+        drawn = [line.lines[0].get_color() for line in figure.axes[-1].containers]
+        assert drawn[-2:] == [COLOURS["uct"], COLOURS["cem"]]
 
 
 def test_text_stays_text():

@@ -221,7 +221,8 @@ def test_a_figure_draws_a_cheat_only_as_a_cross():
 
 def test_a_learning_curve_shows_its_infeasible_trials():
     trials = [limited("cem", NOISE, 0), limited("cem", NOISE + 9, ONCE)]
-    made = results(*([row | {"trial": i} for row in rows] for i, rows in enumerate(trials)))
+    learner = [{"model": "pe", "trial": i, "transitions": i} for i in range(2)]
+    made = results(*([row | learner[i] for row in rows] for i, rows in enumerate(trials)))
     assert [row[1].split(", ")[1] for row in made.tables()[0].rows] == [
         "100% feasible",
         "91% feasible",
