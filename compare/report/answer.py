@@ -93,11 +93,11 @@ def ranking_table(ranking: Ranking, by: str | None = "budget", intervals: bool =
     """The overall score, and then that by budget or by kind, with or without its intervals."""
     overall, columns = ranking.overall, {}
     if by == "kind":
-        columns = {f"{kind}\n({s.count('task')})": s for kind, s in ranking.by_kind.items()}
+        columns = {f"{kind} ({s.count('task')})": s for kind, s in ranking.by_kind.items()}
     elif by == "budget" and len(ranking.budgets) > 1:
         columns = {budget_name(budget): s for budget, s in ranking.by_budget.items()}
     split = {"kind": "kind of task", "budget": "deadline" if ranking.timed else "budget"}
-    title = f"Ranking, overall and by {split[by]}" if by and columns else "Ranking"
+    title = f"Ranking by {split[by]}" if by and columns else "Ranking"
     title += f" ({ranking.title})" if ranking.title else ""
     invalid = bool(overall.zeros.any())
     table = Table(title, ["planner", "score", "95% interval", *["invalid"] * invalid, *columns])
@@ -108,7 +108,7 @@ def ranking_table(ranking: Ranking, by: str | None = "budget", intervals: bool =
         for standings in columns.values():
             below = _interval(standings, planner) if intervals else ""
             row.append(f"{_score(standings, planner)}\n{below}".removesuffix("\n"))
-        table.rows.append(row)
+        table.rows += [row] if any(row[1:]) else []
 
     used = {mark for s in (overall, *columns.values()) for mark in s.marks.values()}
     table.notes = [" ".join([SCORE, *(text for mark, text in LEGEND.items() if mark in used)])]

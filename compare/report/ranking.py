@@ -54,7 +54,7 @@ class Standings:
     def marks(self) -> dict[str, Mark]:
         """Any of the first's rivals may be the best, so they share the error rate (Bonferroni)."""
         marks: dict[str, Mark] = dict.fromkeys(self.planners, "")
-        if not self.scores.any(axis=None):
+        if len(marks) < 2 or not self.scores.any(axis=None):
             return marks
         level = ERROR_RATE / max(2, len(self.planners) - 1)  # one-sided
         draws = len(self.scores.groupby(level=["stratum", "seed"]))
@@ -65,7 +65,7 @@ class Standings:
         marks |= dict.fromkeys(left, "undecided")
         if self.safer:
             marks[self.planners[0]] = "infeasible"
-        elif len(left) == 1 < len(self.planners):
+        elif len(left) == 1:
             marks[self.planners[0]] = "best"
         return marks
 

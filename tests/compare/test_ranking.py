@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from compare import Results, cli
+from compare.report.answer import ranking_table
 from compare.report.bootstrap import LEVELS, bootstrap, widening
 from compare.report.ranking import Standings
 from compare.report.render import size
@@ -249,3 +250,17 @@ def test_the_answer_fits_one_screen_however_large_the_sweep():
     assert sum(size(item, 80)[0] for item in shown) <= 56
     text = repr(made)
     assert len(text.splitlines()) <= 56 and "failed on boat" in text and "Ranking" in text
+
+
+def test_a_narrow_terminal_gets_every_column():
+    names = {name: name for name in [*SUITE.frame["task"], *SUITE.frame["planner"]]}
+    _, first, second, *_ = screen(SUITE.rankings, names, 45)
+    assert first.header + second.header == [
+        "planner",
+        "score",
+        "95% interval",
+        "planner",
+        "100",
+        "10,000",
+    ]
+    assert size(first, 45)[1] <= 45 < size(ranking_table(SUITE.rankings[0]), 45)[1]
