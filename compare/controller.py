@@ -141,7 +141,8 @@ class Controller(RecedingHorizon):
         """Take the first steps on the model until that compiles nothing, and then forget them."""
         self.reset()
         self.require_supported()
-        start = np.ravel(self.task.start(np.random.default_rng(0)))
+        start = np.ravel(self.task.start(np.random.default_rng(0))).astype(float)
+        self.planner.prepare(Problem(self.task, self.dynamics), start)
         for _ in range(MOST_REHEARSALS):  # under a deadline, compiling cuts a decision short
             x, compiled = start, compile_seconds()
             for t in range(int(min(REHEARSED_STEPS * self.conditions.hold, self.steps))):

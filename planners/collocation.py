@@ -66,6 +66,10 @@ class Collocation(Derivative):
             plans.append(self.solve(Transcribed(problem, path)))
         return best_of(plans)
 
+    def prepare(self, problem: Problem, x: Array) -> None:
+        if self.hessians:
+            problem.hessians(x[None], problem.rest()[:1])
+
     def solve(
         self, start: Transcribed, first: Iterate | None = None, earlier: Subproblem | None = None
     ) -> Transcribed:

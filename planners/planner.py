@@ -31,6 +31,9 @@ class Planner(Settings):
         """Whether the settings fix the amount of work, so that no budget is needed."""
         return False
 
+    def prepare(self, problem: Problem, x: Array) -> None:
+        """Use once whatever the first few decisions may not, so that it is compiled in advance."""
+
     def candidate_cost(self, problem: Problem) -> int:
         """The transitions that it takes to try one plan."""
         return problem.rollout_cost

@@ -127,6 +127,17 @@ def test_a_bad_update_changes_nothing(awkward, settings, complaint):
     assert not awkward.dynamics.slow_because
 
 
+def test_hessians_that_a_planner_needs_only_later_are_compiled_on_construction():
+    class Cubic(PointMass):
+        def dynamics(self, x, u, w, t):
+            return x[0] + 0.1 * x[1], x[1] + u[0] ** 3
+
+    controller = Controller(Cubic(), Collocation(), 100)
+    compiled = compile_seconds()
+    controller.dynamics.hessians(X, U, T)
+    assert compile_seconds() == compiled
+
+
 def test_the_size_of_the_state_is_fixed():
     with pytest.raises(InputError, match="size of the state"):
         Controller(Linear(nx=2, nu=1, noise=0.1), Random()).update(nx=3)

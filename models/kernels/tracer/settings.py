@@ -15,7 +15,7 @@ import numpy as np
 
 from models.kernels.tracer.paths import MOST_NODES, Untraceable, current
 from models.kernels.tracer.proxies import Proxies, View
-from models.kernels.tracer.values import LARGEST_INTEGER, Traced, is_number
+from models.kernels.tracer.values import LARGEST_INTEGER, Traced, is_number, objects
 from tasks import Task
 from tasks.digest import digest
 from tasks.settings import Array
@@ -158,8 +158,8 @@ class SettingProxies(Proxies):
         first, self.parameters = self.parameters, self.parameters + np.size(value)
         if self.parameters > MOST_NODES // 2:
             raise Untraceable("it is too long")
-        cells = np.empty(np.shape(value), object)
-        cells.flat = [*map(current.get().graph.parameter, range(first, self.parameters))]
+        nodes = [*map(current.get().graph.parameter, range(first, self.parameters))]
+        cells = objects(nodes).reshape(np.shape(value)).copy()
         cells.flags.writeable = False
         is_array = type(value) is np.ndarray
         return Traced(cells, value.dtype.type) if is_array else Traced(cells.item(), type(value))
