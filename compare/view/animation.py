@@ -38,11 +38,12 @@ def picture(frame: Frame, width: int = 960) -> Image.Image:
 
 def frame_of(episode: Episode, t: int) -> Frame:
     """Step t of an episode that kept its plans."""
-    made = [plan for plan in episode.plans if plan.start <= t] or episode.plans[:1]  # if delayed
+    made = [plan for plan in episode.plans if plan.start <= t]  # none yet, under a delay
     return Frame(
-        episode.planner, episode.dynamics, made[0].problem.horizon,
+        episode.planner, episode.dynamics, episode.plans[0].problem.horizon,
         episode.states[: t + 1], episode.actions[:t], float(episode.rewards[:t].sum()),
-        made[-1] if t < episode.steps else None, [(plan.start, plan.states) for plan in made],
+        made[-1] if made and t < episode.steps else None,
+        [(plan.start, plan.states) for plan in made],
     )  # fmt: skip
 
 
