@@ -117,7 +117,8 @@ def _episodes(part: Part) -> pd.DataFrame:
         part.refuse(ok & frame[name].isna(), name, "a finite number")
     for name in *SINCE_FORMAT_2, "delay", "sensor_noise":
         part.refuse(frame[name] < 0, name, "0 or more")
-    part.refuse(frame["deadline"] <= 0, "deadline", "above 0")
+    timed = frame["deadline"].notna() | frame["missed"].notna()
+    part.refuse(timed & ~(frame["deadline"] > 0), "deadline", "a number above 0")
     part.refuse(
         frame["deadline"].notna() & frame["budget"].notna(), "budget", "blank beside a deadline"
     )
