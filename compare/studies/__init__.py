@@ -28,7 +28,7 @@ from tasks.digest import digest
 from tasks.errors import PACKAGES, suggest
 
 STUDIES = (
-    "contraction", "dimension", "feedback", "robustness", "newton", "constraints",
+    "contraction", "dimension", "feedback", "robustness", "tassa", "newton", "constraints",
     "uncertainty", "pets", "horizon", "tree", "distil",
 )  # fmt: skip
 FINDING = "finding.json"

@@ -82,6 +82,13 @@ def test_feedback_ranks_and_only_additive_noise_leaves_the_lqr_gain_best():
     assert coins.to_dict() == pytest.approx({"cem": 0.6, "uct": 1.0})
 
 
+def test_mpc_keeps_the_biped_up_where_open_loop_falls():
+    _, rows, sentence = perform("tassa", pushes=[0.6], masses=[0.25], seeds=1, steps=30)
+    fallen = rows.loc[~rows["up"], ["controller", "push", "mass"]].to_numpy().tolist()
+    assert fallen == [["open loop", 0.6, 1], ["open loop", 0, 0.25]]
+    assert "icem stays up from 0 to 0.6 m/s, open loop falls at 0.6 m/s" in sentence
+
+
 def test_replanning_saves_most_and_identifying_the_mass_the_rest():
     _, rows, _ = perform("robustness", holds=(1, 30), seeds=5)
     lost = rows.groupby(["task", "model", "hold"])["lost"].mean()
