@@ -24,7 +24,7 @@ from tasks.settings import Array, Between, Count, Fraction, NonNegative, Positiv
 from tasks.threads import in_parallel
 
 HELD_OUT = 500  # rows that judge a member, or a fifth of them if that is fewer
-NEW_SHARE = 0.15  # of a refit's batches, at least, go to the new rows
+OLD_PER_NEW = 4  # a refit repeats the new rows until there are about this many old ones for each
 SPLIT_SEED = 180_512_114  # fixed, so that a row keeps its draw; unlike any seed that made the data
 LOG_VARIANCE_BOUNDS = [[-10.0], [0.5]]  # where they start
 
@@ -89,7 +89,7 @@ class PE(Learner):
             counts = (rng.random(rows) > min(HELD_OUT / rows, 0.2)).astype(int)
         missed = np.flatnonzero(counts == 0) if not counts.all() else np.arange(rows)
         if 0 < old_rows < rows:
-            counts[old_rows:] *= max(round(NEW_SHARE * rows / (rows - old_rows)), 1)
+            counts[old_rows:] *= max(round(old_rows / (rows - old_rows) / OLD_PER_NEW), 1)
         return np.arange(rows).repeat(counts), rng.permutation(missed)[:HELD_OUT]
 
     def _train(self, earlier: Ensemble | None, data: Dataset, rng: np.random.Generator) -> Ensemble:

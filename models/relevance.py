@@ -1,9 +1,10 @@
 """Find coordinates, such as a runner's position, that are better left out of a network's inputs.
 
-Such a coordinate keeps drifting beyond the data, where the network must guess. One is left out only
-if a quick fit that cannot see it does as well as one that can, and its errors show no trace of it.
+Such a coordinate keeps drifting beyond the data, where the network must guess. It is left out only
+if the errors of a quick fit that cannot see it are alike at all its values.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -14,40 +15,38 @@ from models.ensemble import Ensemble
 from tasks.settings import Array
 
 FEWEST_ROWS = 300  # to show that a coordinate does not matter
-DRIFT = 25  # a drifting coordinate's spread is at least this many of its steps
+BY_CHANCE = 25  # what `_scan` rarely exceeds on independent ranks
+OUTLIERS = 200  # and on errors, whose tails are heavy where there are contacts
+NEGLIGIBLE = 0.02  # a share of the ranks' variance
 
 
 def irrelevant(
     data: Dataset, fit: Callable[[Dataset], Ensemble], rng: np.random.Generator
 ) -> list[int]:
     """The state's drifting coordinates on which neither the change nor its noise depends."""
-    if len(data) < FEWEST_ROWS or not (candidates := _drifting(data)):
-        return []
-    trained = rng.random(len(data)) < 0.5
-
-    def errors_and_scores(data: Dataset) -> tuple[Array, Array]:
-        (mean,), (variance,) = fit(data[trained]).gaussians(data.x, data.u)
-        errors, deviation = data.error(mean), np.sqrt(variance + 1e-300)
-        return errors, (errors**2 / deviation + deviation)[~trained].mean(axis=0)
-
-    _, scores = errors_and_scores(data)
     found = []
-    for i in candidates:
-        errors, blind_scores = errors_and_scores(_shuffled(data, i, rng))
-        if (blind_scores < 1.25 * scores).all() and not _depend_on(data.x[:, i], errors):
+    for i in _drifting(data) if len(data) >= FEWEST_ROWS else ():
+        blind = _shuffled(data, i, rng)
+        half = blind[rng.random(len(data)) < 0.5]  # so that it cannot learn every event by heart
+        (mean,), (variance,) = fit(half).gaussians(blind.x, blind.u)
+        order = np.argsort(data.x[:, i])
+        if _alike_throughout(blind.error(mean)[order], np.sqrt(variance[order] + 1e-300)):
             found.append(i)
     return found
 
 
 def _drifting(data: Dataset) -> list[int]:
-    """Less those that the other inputs give away, since hiding one of those would test nothing."""
-    z = np.hstack([data.x, data.u])
-    z = (z - z.mean(axis=0)) / np.maximum(z.std(axis=0), 1e-300)
+    """The coordinates that travel one way, and far, and that the others do not give away."""
+    change, values, quarter = data.change, np.sort(data.x, axis=0), len(data) // 4
+    step = np.sqrt(np.mean(change**2, axis=0))
+    one_way = np.abs(change.mean(axis=0)) > step / 4
+    far = (values[quarter:] - values[:-quarter]).min(axis=0) > 20 * step  # even where it lingers
+    z = _standardised(np.hstack([data.x, data.u]))
     # The diagonal of the inverse correlation is 1 / (1 - R²), for a regression on the others.
     own = np.diag(np.linalg.inv(z.T @ z / len(z) + 1e-9 * np.eye(z.shape[1]))) < 10
-    steps = np.sqrt(np.mean(data.change**2, axis=0))
-    drifts = (data.x.std(axis=0) > DRIFT * steps) & (steps > 0) & own[: data.system.nx]
-    return [i for i in np.flatnonzero(drifts).tolist() if i not in data.system.angles]
+    found = np.flatnonzero(one_way & far & own[: len(step)]).tolist()
+    # A network needs at least one input.
+    return [i for i in found if i not in data.system.angles][: z.shape[1] - 1]
 
 
 def _shuffled(data: Dataset, i: int, rng: np.random.Generator) -> Dataset:
@@ -57,25 +56,21 @@ def _shuffled(data: Dataset, i: int, rng: np.random.Generator) -> Dataset:
     return replace(data, x=data.x + shift, x_next=data.x_next + shift)
 
 
-def _depend_on(coordinate: Array, errors: Array) -> bool:
-    """Whether errors gather at some value, as those of a few meetings with a wall do."""
-    order, edge = np.argsort(coordinate), len(errors) // 100
-    errors = errors - errors.mean(axis=0)
-    squares = errors[order] ** 2
-    at_edges = np.maximum(squares[:edge].mean(axis=0), squares[-edge:].mean(axis=0))
-    # Rolled in time, the errors keep their outliers and their runs, but lose their places.
-    rolled = [np.roll(errors, k * len(errors) // 7, axis=0) for k in range(7)]
-    found, *by_chance = (_scan(each[order]) for each in rolled)
-    return bool(
-        (at_edges > 15 * squares.mean(axis=0)).any() or (found > 3 * np.max(by_chance, 0)).any()
-    )
+def _alike_throughout(errors: Array, deviations: Array) -> bool:
+    """Whether no stretch of the rows stands out, in any column."""
+    z = errors / deviations
+    # A few meetings with a wall show in the values. A slope or rough ground shows in the ranks.
+    ranks = np.hstack([z, np.abs(z)]).argsort(axis=0).argsort(axis=0)
+    calm = _scan(np.hstack([errors, z])) < OUTLIERS
+    return calm and _scan(ranks) < BY_CHANCE + NEGLIGIBLE * len(z)
 
 
-def _scan(errors: Array) -> Array:
-    """For each column, the most squared error that the mean of one run of rows explains."""
-    sums, runs = (
-        np.cumsum(errors, axis=0),
-        4 ** np.arange(1, int(np.log2(len(errors) / 2)) // 2 + 1),
-    )
-    explained = [((sums[n :: n // 4] - sums[: -n : n // 4]) ** 2).max(axis=0) / n for n in runs]
-    return np.asarray(np.max(explained, axis=0))
+def _scan(values: Array) -> float:
+    """The largest χ² for the mean of a column over 4, 16, 64, … consecutive rows."""
+    sums = np.cumsum(np.pad(_standardised(values), ((1, 0), (0, 0))), axis=0)
+    lengths = 4 ** np.arange(1, int(math.log(len(values) / 2, 4)) + 1)
+    return float(max(((sums[n :: n // 4] - sums[: -n : n // 4]) ** 2).max() / n for n in lengths))
+
+
+def _standardised(values: Array) -> Array:
+    return np.asarray((values - values.mean(axis=0)) / np.maximum(values.std(axis=0), 1e-300))

@@ -121,8 +121,9 @@ def adam_step(
     rate: float, decay: float,
 ) -> None:  # fmt: skip
     """Backpropagate the gradient at the outputs, which is in `work`, and update the weights."""
+    # β₂ is 0.99, so that the large gradients of a few surprising rows are soon forgotten.
     count = float(updates_before + 1)
-    size = rate * math.sqrt(1 - 0.999**count) / (1 - 0.9**count)
+    size = rate * math.sqrt(1 - 0.99**count) / (1 - 0.9**count)
     stop = offset(sizes, len(sizes) - 1)
     _adam(weights, state, stop, len(weights), size, 1.0)  # the bounds do not decay
     for layer in range(len(sizes) - 2, -1, -1):  # each is updated while it is in cache
@@ -153,5 +154,5 @@ def _adam(weights: Array, state: Array, start: int, stop: int, size: float, kept
         w, g = weights[i], gradient[i]
         g = g if abs(g) > tiny or w == 0 else tiny
         m = mean[i] = mean[i] + np.float32(0.1) * (g - mean[i])
-        v = square[i] = square[i] + np.float32(0.001) * (g * g - square[i])
+        v = square[i] = square[i] + np.float32(0.01) * (g * g - square[i])
         weights[i] = shrink * (w - step * m / (np.sqrt(v) + np.float32(1e-8)))
