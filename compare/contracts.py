@@ -16,7 +16,7 @@ from planners import Planner, Random, Shooting
 from tasks import Box, Frozenlake, InputError, Pendulum, PointMass, Simulation, Task
 from tasks.constraints import Constraints
 from tasks.errors import explain
-from tasks.gym import GymTask
+from tasks.gym import BlackBox, GymTask
 from tasks.settings import Array
 from tasks.task import CONSTRAINTS
 
@@ -29,12 +29,14 @@ def run_checks(
     """Each rule, whether it holds, and a remark or the reason."""
     arguments: tuple[Any, ...] = (subject,)
     checks: tuple[Check, ...] = TASK_CHECKS if isinstance(subject, Task) else PLANNER_CHECKS
-    if isinstance(subject, GymTask):
+    if isinstance(subject, BlackBox):
+        checks = _shapes_fit, _repeats
+    elif isinstance(subject, GymTask):
         checks = _shapes_fit, _is_pure, _model_is_the_environment
     elif isinstance(subject, Task) and any(map(subject.defines, CONSTRAINTS)):
         checks += CONSTRAINT_CHECKS
     if isinstance(subject, Model):
-        task = task or Pendulum()
+        task = fitting.view_for(subject, task or Pendulum())
         checks, arguments = MODEL_CHECKS, (fitting.ready(subject, task), task)
     for check in checks:
         try:
@@ -73,6 +75,14 @@ def _is_pure(task: Task) -> None:
         and np.array_equal(a.rewards, b.rewards),
         "two runs differ; draw only from `rng` in start and from `w` in dynamics",
     )
+
+
+def _repeats(task: BlackBox) -> str:
+    """a seed always gives the same episode"""
+    a, b = (run_episode(task, Random(), seed=3) for _ in range(2))
+    same = np.array_equal(a.states, b.states) and np.array_equal(a.rewards, b.rewards)
+    _expect(same, "two runs differ; it can be learned, but for results that repeat, seed its reset")
+    return task.no_model
 
 
 def _model_is_the_task(task: Task) -> str:

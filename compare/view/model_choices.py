@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from compare.fitting import collect, ready
+from compare.fitting import collect, ready, view_for
 from models import Dynamics, Known, Model, Ridge
+from models.known import NoDynamics
 from tasks import InputError, Linear, Task
 from tasks.errors import explain
 
@@ -47,7 +48,9 @@ def learned_model(task: Task) -> Model:
 
 def model_choices(task: Task, given: Model, noise: float) -> dict[str, ModelChoice]:
     """The given model takes the place of its kind. Only its own faults are raised."""
-    found = {kind_of(given): ModelChoice(given.label, ready(given, task, noise=noise).bind(task))}
+    seen = view_for(given, task) if task.opaque else task  # a true state can be drawn and moved
+    dynamics = ready(given, seen, noise=noise).bind(seen)
+    found, task = {kind_of(given): ModelChoice(given.label, dynamics)}, dynamics.task
     makers = {"known": lambda _: Known(), "wrong": wrong_model, "learned": learned_model}
     for kind in (kind for kind in KINDS if kind not in found):
         try:
@@ -55,6 +58,8 @@ def model_choices(task: Task, given: Model, noise: float) -> dict[str, ModelChoi
             matrices = kind == "wrong" and isinstance(task, Linear)  # which make a poor label
             label = f"known, with {ERROR} times B" if matrices else model.label
             dynamics = ready(model, task, noise=noise).bind(task)
+            if isinstance(dynamics, NoDynamics):
+                raise InputError("it is a black box")
             if task.states and not dynamics.keeps_states:
                 raise InputError("it would land between the states")
             found[kind] = ModelChoice(label, dynamics)
