@@ -16,6 +16,7 @@ from compare.report.tables import brief, budget_name, feasible_share, interval
 from tasks.settings import Array
 
 Line = tuple[str, str, float]  # planner, model and budget
+Column = tuple[str, dict[Any, str]]  # its heading, and its text in each row
 NOTE = "Each cell gives the mean return over the seeds ± its 95% confidence interval"
 MOST_TRIALS, INTERVALS = 40, 20  # with more trials, a row of the table is a span of real steps
 STYLES = "-", "-.", ":"  # for several learners under one planner
@@ -45,27 +46,26 @@ class Curves:
         return table
 
     def _by_trial(self) -> Table:
-        columns: dict[str, dict[Any, str]] = {}
+        columns: list[Column] = []
         for line, cell in self.lines.items():
             trials = {trial: replace(cell, rows=rows) for trial, rows in cell.rows.groupby("trial")}
-            columns[_heading(line)] = {trial: _text(each) for trial, each in trials.items()}
+            columns.append((_heading(line), {trial: _text(c) for trial, c in trials.items()}))
             if line in self.learners:
                 spent = cell.ok.groupby("trial")["spent"].mean().map("{:,.0f}".format)
-                columns[f"real steps\nof {self.name(line)}"] = spent.to_dict()
+                columns.append(("its real\nsteps", spent.to_dict()))
         note = f"{NOTE}, and the success rate. With a learned model, trial 0 acts at random."
         return _table(f"{self.title}: return by trial", "trial", columns, [note])
 
     def _by_steps(self) -> Table:
         most = max(self.lines[line].ok["spent"].max() for line in self.learners)
         span = MaxNLocator(INTERVALS, integer=True, steps=[1, 2, 5, 10]).tick_values(0, most)[1]
-        columns: dict[str, dict[Any, str]] = {}
+        columns: list[Column] = []
         notes = [f"{NOTE}. A seed's return is the mean of its trials that ended in that span."]
         for line, cell in self.lines.items():
             if line in self.learners:
                 spans = cell.ok.groupby(np.ceil(cell.ok["spent"] / span) * span)
-                columns[_heading(line)] = {
-                    end: _text(_seed_means(cell, rows)) for end, rows in spans
-                }
+                texts = {end: _text(_seed_means(cell, rows)) for end, rows in spans}
+                columns.append((_heading(line), texts))
             elif len(cell.ok):
                 notes.append(f"{self.name(line)} returns {_text(_seed_means(cell, cell.ok))}.")
         return _table(f"{self.title}: return by real steps", "real steps\nup to", columns, notes)
@@ -80,10 +80,10 @@ def _heading(line: Line) -> str:
     return f"{line[0]}\non {line[1]}\nat {budget_name(line[2])}"
 
 
-def _table(name: str, unit: str, columns: dict[str, dict[Any, str]], notes: list[str]) -> Table:
-    keys = sorted({key for column in columns.values() for key in column})
-    rows = [[f"{key:,.0f}", *(column.get(key, "") for column in columns.values())] for key in keys]
-    return Table(name, [unit, *columns], rows, notes)
+def _table(name: str, unit: str, columns: list[Column], notes: list[str]) -> Table:
+    keys = sorted({key for _, column in columns for key in column})
+    rows = [[f"{key:,.0f}", *(column.get(key, "") for _, column in columns)] for key in keys]
+    return Table(name, [unit, *(heading for heading, _ in columns)], rows, notes)
 
 
 def _seed_means(cell: Cell, rows: pd.DataFrame) -> Cell:

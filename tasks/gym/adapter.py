@@ -97,7 +97,7 @@ def adapt(
         except Exception as error:  # a user's environment may raise anything
             why = f"cannot be copied ({explain(error)})"
     try:
-        task = BlackBox.around(original, why=why, **limit | settings)
+        task = BlackBox(factory=original, why=why, **limit | settings)
         (world := task.world()).reset(FIRST_PROBE_SEED)
         world.step(task.actions.rest)
     except InputError:

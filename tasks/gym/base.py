@@ -66,7 +66,7 @@ class GymTask(Task):
         from tasks.gym.black_box import BlackBox
 
         shared = {field.name: getattr(self, field.name) for field in dataclasses.fields(GymTask)}
-        return BlackBox.around(**shared, known=self)
+        return BlackBox(**shared, known=self)
 
     def environment(self) -> Any:
         """A new one, with this task's settings."""

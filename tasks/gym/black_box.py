@@ -1,39 +1,31 @@
 """An environment as a learner meets it: through `reset` and `step` alone."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from tasks.errors import InputError
-from tasks.gym.base import Factory, GymTask, GymWorld
-from tasks.seeding import seeded_globals
+from tasks.gym.base import GymTask, GymWorld
 from tasks.settings import Array
 from tasks.task import Numbers, Task
 
 MOST_OBSERVED = 2048  # numbers; a picture needs another kind of model
-START_SEEDS = range(2_100_000_000, 2_100_000_004)  # above any episode's
 
 
 class BlackBox(GymTask):
     """State: the observation. The reward and the end are functions that are given or learned."""
 
-    starts: Array  # a few first observations, so that looking at one disturbs no episode
     known: GymTask | None = None  # the same environment with a model of it, if there is any
     why: str = ""  # there is none
     end_reward: float = 0.0  # added to `reward_function` by a step that ends the episode
 
-    @classmethod
-    @seeded_globals()
-    def around(cls, factory: Factory, **settings: Any) -> Self:
-        env = factory.make()
-        starts = np.array([observed(env, env.reset(seed=seed)[0]) for seed in START_SEEDS])
-        if not 0 < starts.shape[1] <= MOST_OBSERVED:
+    def validate(self) -> None:
+        if not 0 < self.size <= MOST_OBSERVED:
             raise InputError(
-                f"{factory.label} observes {starts.shape[1]:,} numbers, and a learned model takes "
-                f"1 to {MOST_OBSERVED:,}; wrap it so that it observes a short vector"
+                f"{self.label} observes {self.size:,} numbers, and a learned model takes 1 to "
+                f"{MOST_OBSERVED:,}; wrap it so that it observes a short vector"
             )
-        return cls(factory=factory, starts=starts, **settings)
 
     @property
     def black_box(self) -> "BlackBox":
@@ -55,7 +47,7 @@ class BlackBox(GymTask):
         return env
 
     def read(self, inner: Any, observation: Any, reward: float = 0.0, done: bool = False) -> Array:
-        return observed(inner, observation)
+        return self.factory.observed(observation)
 
     def write(self, inner: Any, x: Array) -> None:
         raise InputError(f"{self.label} has a state that cannot be set")
@@ -64,7 +56,7 @@ class BlackBox(GymTask):
         return self.factory.action(u)
 
     def start(self, rng: np.random.Generator) -> Array:
-        return np.array(rng.choice(self.starts))
+        return np.array(rng.choice(self.factory.starts))
 
     def dynamics(self, x: Array, u: Any, w: Array, t: int) -> Numbers:
         raise InputError(self.no_model)
@@ -89,7 +81,7 @@ class BlackBox(GymTask):
         return self.done_function is not None if function == "done" else super().defines(function)
 
     def verify(self) -> None:
-        x, u = self.starts[0], self.actions.as_argument(self.actions.rest.copy())
+        x, u = self.factory.starts[0], self.actions.as_argument(self.actions.rest.copy())
         for name in "reward", "done":
             if getattr(self, f"{name}_function"):
                 self._tried(name, 1, x.copy(), u, x.copy(), 0)
@@ -111,25 +103,13 @@ class BlackBoxWorld(GymWorld):
 
     def step(self, u: Array) -> tuple[Array, float, bool]:
         observation, reward, terminated, truncated, _ = self.env.step(self.task.action(u))
-        self.x, self.terminated = observed(self.env, observation), bool(terminated)
+        self.x, self.terminated = self.task.read(self.env, observation), bool(terminated)
         if hidden := self.hidden:
             hidden.rng, hidden.t = self.rng, self.t
             hidden.place(hidden.disturbed(hidden.task.read(hidden.inner, observation)))
         self.t += 1
         done = bool(terminated or truncated) or self.t == self.task.steps
         return self.x.copy(), np.asarray(reward, dtype=float).item(), done
-
-
-def observed(env: Any, observation: Any) -> Array:
-    """As one vector: dictionaries and tuples are joined, and a discrete part is one-hot."""
-    from gymnasium import spaces
-
-    space = getattr(env, "observation_space", None)
-    if space is None or isinstance(space, spaces.Box):
-        return np.array(observation, dtype=float).ravel()
-    if not space.is_np_flattenable:
-        raise InputError(f"{env.unwrapped} observes {space}; wrap it so that it observes a vector")
-    return np.array(spaces.flatten(space, observation), dtype=float)
 
 
 def outside(low: Array, high: Array) -> Callable[..., Any]:

@@ -22,9 +22,11 @@ from gymnasium.utils import EzPickle
 from tasks.digest import digest
 from tasks.errors import InputError, is_users
 from tasks.seeding import seeded_globals
+from tasks.settings import Array
 from tasks.spaces import Box, Discrete, Space
 
 Helper = TypeVar("Helper")
+START_SEEDS = range(2_100_000_000, 2_100_000_004)  # above any episode's
 
 # These only watch, so planlab's own copies go without them.
 PASSIVE_WRAPPERS = (
@@ -134,6 +136,7 @@ class Factory:
     def describe(self, env: Any, name: str | None, settings: dict[str, Any]) -> None:
         self.family, self.label = (name, name) if name else _names(layers_of(env)[0], settings)
         self.action_space = env.action_space
+        self.observation_space = getattr(env, "observation_space", None)
         self.actions = _space(env.action_space, self.label)
 
     def make(self) -> Any:
@@ -153,6 +156,22 @@ class Factory:
         else:
             u = np.unravel_index(int(u[0]), _choices(space)) + np.ravel(getattr(space, "start", 0))
         return np.array(u, dtype=space.dtype).reshape(space.shape)
+
+    def observed(self, observation: Any) -> Array:
+        """As one vector: dictionaries and tuples are joined, and a discrete part is one-hot."""
+        space = self.observation_space
+        if space is None or isinstance(space, spaces.Box):
+            return np.array(observation, dtype=float).ravel()
+        if not space.is_np_flattenable:
+            raise InputError(f"{self.label} observes {space}; wrap it so that it observes a vector")
+        return np.array(spaces.flatten(space, observation), dtype=float)
+
+    @cached_property
+    def starts(self) -> Array:
+        """A few first observations, kept so that looking at one never disturbs an episode."""
+        with seeded_globals():
+            env = self.make()
+            return np.array([self.observed(env.reset(seed=seed)[0]) for seed in START_SEEDS])
 
     def __repr__(self) -> str:
         return self.label

@@ -48,6 +48,10 @@ class Ledge(gymnasium.Env):
         height = self.move(0.2 * float(action[0]))
         return np.array([height]), height, height > 1, False, {}
 
+class Unseedable(Ledge):
+    def reset(self, *, seed=None, options=None):
+        return super().reset(seed=int(np.random.default_rng().integers(2**31)))
+
 def depth(x, u, x_next):
     return -abs(x_next[0] + 1)
 
@@ -151,6 +155,12 @@ def test_files_that_are_ahead_of_the_rows_or_lost_change_nothing(ledge, capsys):
     next(Path("out").rglob("transitions.npz")).write_bytes(b"PK")
     assert command("--trials", 5) == 2
     assert "transitions.npz is missing or damaged" in capsys.readouterr().err
+
+
+def test_a_run_goes_on_though_no_seed_fixes_the_environment(ledge):
+    for trials in 1, 2:
+        task, options = "ledge.py:Unseedable(steps=12)", {"models": LINEAR, "out": "out"}
+        assert len(learn(task, "cem", 500, trials=trials, **options).frame) == trials + 1
 
 
 def test_steps_end_a_run_and_its_last_model_plays_the_last_trial_again(ledge, capsys):
