@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from compare import defaults, fitting
 from compare.conditions import check_memory
@@ -23,6 +23,7 @@ from compare.sweeps import Experiment, check_size, grid, labels, seed_range
 from models import Identified, Known, Learner, System
 from models.data import FEWEST_ROWS
 from models.model import innermost
+from models.simulators.compiled import CompiledDynamics
 from tasks import InputError
 from tasks.gym import BlackBox
 from tasks.settings import Between, Count, require
@@ -46,11 +47,11 @@ class Learning(Experiment):
     saved_models: list[Path] = field(default_factory=list)  # once it has run
 
     def run(self, seeds: range, jobs: int | None = None, **options: Any) -> Results:
-        learners = [p for p in self.pairings.values() if isinstance(p, Trial)]
+        learners = cast(list[Trial], list(self.pairings.values()))
         check_size(len(self.pairings) * len(seeds))
         check_memory(*self.most_bytes, worker_count(jobs))
         lone = len(learners) * len(seeds) == 1
-        with running(learners, self.definitions, seeds, jobs, lone=lone, **options) as runner:
+        with running([*learners], self.definitions, seeds, jobs, lone=lone, **options) as runner:
             asked = {store.key(p.labels | {"seed": s}, RUN) for p in learners for s in seeds}
             runner.forget_failures(lambda row: store.key(row, RUN) in asked)
             runs = [_Run(self, runner, p, seed, lone) for seed in seeds for p in learners]
@@ -87,7 +88,9 @@ def _within_share(reference: Pairing, learner: Pairing, steps: float) -> list[tu
         reference.bound.dynamics,
         reference.conditions,
     )
-    compiled = task.states or getattr(dynamics, "kernels")["dynamics"].program  # noqa: B009
+    compiled = task.states or (
+        isinstance(dynamics, CompiledDynamics) and dynamics.kernels["dynamics"].program
+    )
     cost = COMPILED_COST if compiled else SIMULATED_COST
     if conditions.deadline or isinstance(innermost(learner.bound.model), Identified):
         cost = 1

@@ -66,7 +66,8 @@ class Dataset:
         parts = [
             (e.states[:-1], e.actions, e.states[1:], np.arange(len(e.actions))) for e in episodes
         ]
-        data = cls(System.of(task), *map(np.concatenate, zip(*parts, strict=True)))
+        x, u, x_next, t = map(np.concatenate, zip(*parts, strict=True))
+        data = cls(System.of(task), x, u, x_next, t)
         if not isinstance(task, BlackBox):  # any other task has its own reward and end
             return data
         done = np.zeros(len(data), bool)
@@ -79,7 +80,7 @@ class Dataset:
     def __getitem__(self, rows: Any) -> "Dataset":
         return replace(self, **{name: column[rows] for name, column in self.columns().items()})
 
-    def columns(self) -> dict[str, Array]:
+    def columns(self) -> dict[str, Any]:
         """Every field that has a value for each row."""
         return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
 
@@ -112,7 +113,7 @@ class Dataset:
         return self.error(self.x)
 
     def npz(self) -> bytes:
-        arrays: Any = self.columns() | {"task": self.system.task}
+        arrays = self.columns() | {"task": self.system.task}
         np.savez(file := io.BytesIO(), next_x=arrays.pop("x_next"), **arrays)
         return file.getvalue()
 

@@ -47,7 +47,7 @@ def _plain(value: Any, path: str, arrays: dict[str, Array]) -> Any:
         return {"array": path.lower()}
     if type(value) in KINDS.values() or type(value) is dict:
         parts = value.settings() if isinstance(value, Model) else value
-        parts = parts._asdict() if isinstance(parts, tuple) else parts
+        parts = parts._asdict() if hasattr(parts, "_asdict") else parts
         return {
             type(value).__name__: {k: _plain(v, f"{path}.{k}", arrays) for k, v in parts.items()}
         }

@@ -149,8 +149,8 @@ class Task(Settings):
     def require_plain_states(self, user: str) -> None:
         if self.opaque:
             raise InputError(
-                f"{user} needs states that are plain numbers, and those of {self.label} are "
-                "snapshots; use its `black_box`, or name it with black_box=True"
+                f"{user} needs the true state as plain numbers, and {self.label} has only "
+                "snapshots of it; use the known model, or learn from its observations"
             )
 
     def require_continuous_states(self, disturbance: str) -> None:

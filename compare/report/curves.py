@@ -141,9 +141,10 @@ def _mean_curve(rows: pd.DataFrame) -> tuple[Array, Array]:
 
     A broken constraint leaves a gap.
     """
-    steps, total, seeds = np.unique(rows["spent"]), 0.0, 0
+    steps = np.unique(rows["spent"])
+    total, seeds = np.zeros((2, len(steps)))
     for _, run in rows.sort_values("spent").groupby("seed"):
         covered = (run["spent"].min() <= steps) & (steps <= run["spent"].max())
         returns = np.interp(steps, run["spent"], run["return"].mask(run["broke"]))
         total, seeds = total + np.where(covered, returns, 0.0), seeds + covered
-    return steps, np.asarray(total / seeds)
+    return steps, total / seeds

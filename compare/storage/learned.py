@@ -29,11 +29,9 @@ class RunFiles:
     def read_transitions(self, system: System, rows: int) -> Dataset:
         with suppress(InputError, KeyError):
             arrays = read_arrays(self.transitions)
-            needed = (arrays[name] for name in ("x", "u", "next_x", "t"))
-            if (
-                len(data := Dataset(system, *needed, arrays.get("reward"), arrays.get("done")))
-                >= rows
-            ):
+            x, u, x_next, t = (arrays[name] for name in ("x", "u", "next_x", "t"))
+            data = Dataset(system, x, u, x_next, t, arrays.get("reward"), arrays.get("done"))
+            if len(data) >= rows:
                 return data[:rows]
         raise store.Stale(
             f"{self.transitions} is missing or damaged, so that run cannot go on; restore it, or "

@@ -89,15 +89,15 @@ def adapt(
     # By its spec, since another process may not have the id registered.
     recipe = (env.spec, {}) if isinstance(given, str) else (given, arguments)
     original = Original(env, name, settings, None if env is given else partial(make, *recipe))
-    limit = {"steps": time_limit(env)}
+    timed: dict[str, Any] = {"steps": time_limit(env)} | settings
     GymTask(factory=original, **settings)  # bad settings are no fault of the environment's
     if not black_box:
         try:
-            return _adapt(env, Factory(env, name, settings), limit | settings)
+            return _adapt(env, Factory(env, name, settings), timed)
         except Exception as error:  # a user's environment may raise anything
             why = f"cannot be copied ({explain(error)})"
     try:
-        task = BlackBox(factory=original, why=why, **limit | settings)
+        task = BlackBox(factory=original, why=why, **timed)
         (world := task.world()).reset(FIRST_PROBE_SEED)
         world.step(task.actions.rest)
     except InputError:
