@@ -85,7 +85,7 @@ class Dataset:
         return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
 
     def __add__(self, more: "Dataset") -> "Dataset":
-        joined = {k: np.concatenate([v, getattr(more, k)]) for k, v in self.columns().items()}
+        joined: Any = {k: np.concatenate([v, getattr(more, k)]) for k, v in self.columns().items()}
         return replace(self, **joined)
 
     def view_of(self, task: Task) -> Task:
@@ -113,7 +113,7 @@ class Dataset:
         return self.error(self.x)
 
     def npz(self) -> bytes:
-        arrays = self.columns() | {"task": self.system.task}
+        arrays: Any = self.columns() | {"task": self.system.task}
         np.savez(file := io.BytesIO(), next_x=arrays.pop("x_next"), **arrays)
         return file.getvalue()
 

@@ -97,7 +97,7 @@ def command(*more, out="out", model=LINEAR):
 
 def numbers(out):
     frame = pd.read_csv(f"{out}/episodes.csv").drop(columns=["plan_seconds", "fit_seconds"])
-    return frame.sort_values(["seed", "trial"]).fillna(-1).to_numpy().tolist()
+    return frame.sort_values(["seed", "trial"]).astype(object).fillna(-1).to_numpy().tolist()
 
 
 def test_an_environment_in_a_closure_is_learned_with_its_reward_and_its_end(ledge):
@@ -184,6 +184,15 @@ def test_a_slow_reference_gets_one_episode_at_a_lower_budget():
     assert 200 * spent["known"] <= spent[LINEAR] / 4
     rows = learn(task, "shooting", 100, trials=1, reference=False, **options).frame
     assert set(rows["model"]) == {LINEAR}
+
+
+def test_a_named_model_plays_every_start_and_a_refusal_is_one_row():
+    models = [LINEAR, "known(mass=2)"]
+    options = {"models": models, "trials": 2, "reference": False, "jobs": 1, "progress": False}
+    rows = learn("pendulum(steps=12)", ["cem", "cem(samples=999)"], 500, **options).frame
+    assert rows.groupby(["model", "status"]).size().to_dict() == {
+        (LINEAR, "ok"): 3, (LINEAR, "unsupported"): 1, (models[1], "ok"): 3,
+    }  # fmt: skip
 
 
 @pytest.mark.parametrize(
