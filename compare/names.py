@@ -25,8 +25,13 @@ def _parse(text: str) -> tuple[str, dict[str, list[str]], list[str]]:
             values = [item.value]
             if isinstance(item.value, ast.Set):
                 values, sets = item.value.elts, [*sets, str(item.arg)]
-            [ast.literal_eval(value) for value in values]
-            typed[str(item.arg)] = [str(ast.get_source_segment(source, value)) for value in values]
+            texts = [str(ast.get_source_segment(source, value)) for value in values]
+            for i, value in enumerate(values):
+                if item.arg == "model" and isinstance(value, ast.Name | ast.Call):
+                    texts[i] = repr(texts[i])  # another name, as in guided(model=pe(members=3))
+                else:
+                    ast.literal_eval(value)
+            typed[str(item.arg)] = texts
     except (SyntaxError, ValueError, TypeError):
         raise InputError(
             f"cannot read the settings in {text}; write them as name=value with plain values and "

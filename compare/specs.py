@@ -40,6 +40,8 @@ def resolve(kind: str, given: Any) -> tuple[str, Any]:
     for function in "reward", "done":  # of a black box
         if kind == "task" and is_in_file(str(settings.get(function))):
             settings[function] = from_file(settings[function], {})
+    if kind == "model" and name.lower() == "guided" and isinstance(settings.get("model"), str):
+        settings["model"] = resolve(kind, settings["model"])[1]
     if kind == "task" and name.startswith(GYM):
         return given.strip(), gym_task(name.removeprefix(GYM), **settings)
     if kind == "task" and name.startswith(MUJOCO):

@@ -3,6 +3,7 @@
 from models.data import Dataset, System
 from models.dynamics import Dynamics
 from models.ensemble import Ensemble
+from models.guided import Guided
 from models.identified import Identified
 from models.known import Known
 from models.learned_task import LearnedTask
@@ -13,7 +14,7 @@ from models.ridge import Ridge
 from models.saved import load_model, save_model
 
 MODELS: dict[str, type[Model]] = {
-    model.name(): model for model in (Known, D, P, DE, PE, Ridge, Identified)
+    model.name(): model for model in (Known, D, P, DE, PE, Ridge, Identified, Guided)
 }
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "Dataset",
     "Dynamics",
     "Ensemble",
+    "Guided",
     "Identified",
     "Known",
     "LearnedTask",

@@ -4,7 +4,7 @@ A state has nx numbers and an action nu. Together they are z = (x, u), which has
 """
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from tasks import Task
 from tasks.constraints import Constraints
 from tasks.settings import Array
 from tasks.world import RealStep
+
+if TYPE_CHECKING:
+    from models.policy import Policy
 
 MEAN = -1.0  # in place of a particle's number: the model's noise-free mean
 MOST_ROWS = 2**16  # in one step of a rollout
@@ -62,9 +65,20 @@ class Derivatives(NamedTuple):
     enough: float = 0.0  # an improvement that need not be pursued, as in an inner solve
 
 
+class Guide(NamedTuple):
+    """What a model has learned beyond its dynamics; see `guided.py`."""
+
+    has_value: bool  # which takes the place of the task's terminal value
+    proposals: float  # the share of a budget that goes on rollouts of the policy
+    policy: "Policy"
+    calls: Array  # [1]: the rows that the two networks have evaluated
+    trained: int  # the simulated transitions that they were trained on
+
+
 class Dynamics(ABC):
     """Nothing here is metered: planners come through `Problem`."""
 
+    guide: Guide | None = None
     particle_cost = 1  # transitions in one step of one particle
     mean_cost = 1  # transitions in one step of the noise-free mean
     keeps_states = False  # whether a task with finitely many states still has that few

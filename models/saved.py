@@ -11,10 +11,13 @@ import numpy as np
 
 from models.data import System
 from models.ensemble import Ensemble, Normaliser
+from models.guided import GuidedModel
 from models.identified import Fitted
+from models.known import Known
 from models.model import Model, innermost
 from models.networks.network import Network
 from models.networks.passes import offset, weight_count
+from models.policy import Policy
 from models.rewards import LearnedReward, Limits
 from tasks import InputError
 from tasks.settings import Array
@@ -25,7 +28,8 @@ PLAIN = str, int, float, type(None)
 # A file holds only these, plain values and arrays. Files name them, so they keep their names.
 KINDS: dict[str, Any] = {
     kind.__name__: kind
-    for kind in (Ensemble, Fitted, LearnedReward, System, Normaliser, Network, Limits)
+    for kind in (Ensemble, Fitted, Known, LearnedReward, GuidedModel)
+    + (System, Normaliser, Network, Limits, Policy)
 }
 
 

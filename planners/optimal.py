@@ -62,6 +62,8 @@ class OptimalPlan(Plan):
 class Optimal(Planner):
     """The true optimum, unmetered: Riccati, exact dynamic programming, or a grid."""
 
+    takes_proposals = False
+
     def plan(
         self, problem: Problem, x: Array, previous: Plan | None, rng: np.random.Generator
     ) -> Plan:

@@ -1,11 +1,13 @@
 """`Planner`: frozen settings and one method."""
 
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
 from planners.plan import Plan
 from planners.problem import PlanningError, Problem
+from planners.sampling.proposals import plan_from_proposals
 from tasks import InputError
 from tasks.settings import Array, Settings
 
@@ -15,6 +17,7 @@ class Planner(Settings):
 
     # The values that `planlab tune` tries for each setting; if empty, it works them out.
     tuning: ClassVar[dict[str, tuple[Any, ...]]] = {}
+    takes_proposals: ClassVar[bool] = True  # from a model's learned policy, as its warm start
 
     def plan(
         self, problem: Problem, x: Array, previous: Plan | None, rng: np.random.Generator
@@ -59,9 +62,9 @@ class Planner(Settings):
         """Call `plan` under the rules; this is how the harness does it."""
         problem.origin, problem.deciding = np.array(x, float), True
         try:
-            plan = self.plan(
-                problem, problem.origin.copy(), previous, rng or np.random.default_rng(0)
-            )
+            guided = problem.proposals and self.takes_proposals
+            method = partial(plan_from_proposals, self) if guided else self.plan
+            plan = method(problem, problem.origin.copy(), previous, rng or np.random.default_rng(0))
         except PlanningError as error:
             error.args = (f"{self.label} cannot plan: {error}",)
             raise

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from models import Dynamics, Known, Model
-from models.dynamics import Derivatives, Expansion, Trajectory, Transitions, Window
+from models.dynamics import MEAN, Derivatives, Expansion, Trajectory, Transitions, Window
 from models.kernels.block import tidy
 from models.simulators.rollouts import all_within
 from planners.plan import OpenLoop
@@ -71,6 +71,9 @@ class Problem:
             )
         self.t, self.horizon = t, int(min(horizon or task.horizon, self.steps - t))
         last = t + self.horizon == self.steps
+        guide = self._model.guide
+        tail = tail or bool(guide and guide.has_value)
+        self.proposals = guide.proposals if guide else 0.0  # the budget's share for its policy
         self._window, self._tail = Window(t + self.horizon, tail and not last), tail
         self.budget = math.inf if budget is None else budget
         self.deadline = deadline  # in seconds, in place of a budget
@@ -125,6 +128,12 @@ class Problem:
     def path_cost(self) -> int:
         """Of one `simulate`. An `expand` of that path costs `input_size` times as much."""
         return self.horizon * self._model.mean_cost
+
+    @property
+    def proposal_cost(self) -> int:
+        """Of one candidate from `propose`."""
+        scored_again = self.stochastic or bool(self.constraints)
+        return self.horizon * self.particle_cost + scored_again * self.rollout_cost
 
     @property
     def affordable_rollouts(self) -> int:
@@ -197,6 +206,34 @@ class Problem:
             )
             scores[closest] = np.fmax(returns, -np.inf)
         return scores
+
+    def propose(self, x: Array, n: int, ahead: Array) -> tuple[Array, Array]:
+        """n candidates from the model's learned policy, and their `returns`.
+
+        The first starts with the actions `ahead`, and the first two take no random actions.
+        """
+        model, guide, rng = self._model, self._model.guide, self._rng
+        assert guide
+        candidates, returns = np.tile(self.rest(), (n, 1, 1)), np.zeros(n)
+        states, live = np.tile(self._state(x), (n, 1)), np.arange(n)
+        particle = rng.integers(2**20) if self.stochastic else MEAN
+        for h, t in enumerate(range(self.t, self.t + self.horizon)):
+            u = guide.policy(states, t, self.actions, rng, spread=1.0 * (live[:, None] > 1))
+            guide.calls[0] += len(live)
+            if h < len(ahead) and live[0] == 0:
+                u[0] = ahead[h]
+            states, reward, done = model.step(states, u, t, None, particle, self._window)
+            self.charge(len(live) * self.particle_cost)
+            candidates[live, h] = u
+            returns[live] += reward
+            going = ~done & np.isfinite(states).all(axis=1)
+            if not going.any():
+                break
+            states, live = states[going], live[going]
+        if self.stochastic or self.constraints:
+            return candidates, self.returns(x, candidates)
+        self.meter.candidates += n
+        return candidates, np.fmax(returns, -np.inf)
 
     def simulate(
         self, x: Array, actions: Array, nominal: Array | None = None, gains: Array | None = None

@@ -11,6 +11,8 @@ from tasks.settings import Array
 class Random(Planner):
     """Uniformly random actions, with no look at the model."""
 
+    takes_proposals = False
+
     def plan(
         self, problem: Problem, x: Array, previous: Plan | None, rng: np.random.Generator
     ) -> Plan:

@@ -69,11 +69,12 @@ class Differences:
         return np.asarray((F_zz + F_zz.mT) / 2)
 
     def cost(
-        self, window: Window, steps: tuple[Array, ...], F: Array, multipliers: Array
-    ) -> Derivatives:
+        self, window: Window, steps: tuple[Array, ...], F: Array, multipliers: Array,
+        rounding: float = EPSILON,
+    ) -> Derivatives:  # fmt: skip
         (x, u, x_next, t), nx, (T, _, n) = steps, self.nx, F.shape
         z = np.hstack([x, u])
-        h = self.steps(z, EPSILON, 2)
+        h = self.steps(z, rounding, 2)
         centre = np.clip(z, self.low + h, self.high - h)  # to probe on both sides
 
         def values(steps: tuple[Array, ...]) -> Array:

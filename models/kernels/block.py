@@ -40,6 +40,7 @@ class Kernel(NamedTuple):
     python: Any = None  # for a task's function that was compiled, the kernel of its plain Python
     program: Any = None  # and what was compiled, from which its derivatives follow
     parameters: Array = np.empty(0)  # the settings that the program reads, if it is a template's
+    single_precision: bool = False
 
 
 class Simulator(NamedTuple):

@@ -22,7 +22,7 @@ from models.kernels.block import SIGNATURE, Kernel, X, copy
 from models.kernels.jit import callback, compiled
 from models.networks.dense import aligned_zeros, padded
 from models.networks.descent import adam_step
-from models.networks.kernel import ROWS, _encode, _pointer, encode
+from models.networks.kernel import PLAIN, ROWS, _encode, _pointer, encode
 from models.networks.passes import SWISH, Shape, Work, forward, offset
 from tasks.settings import Array
 
@@ -62,6 +62,19 @@ class Network(NamedTuple):
         weights[:] = self.weights
         return Network(weights, *(np.array(part, order="C") for part in self[1:]))
 
+    def scales_towards(self, z: Array, weight: float = 1.0) -> Array:
+        """An `input_scale` that has moved so far towards standardising these rows."""
+        scale, plain = self.input_scale.copy(), self.features[:, 1] == PLAIN
+        scale[:, plain] = _blended(scale[:, plain], z[:, self.features[plain, 0]], weight)
+        return scale
+
+    def rescale_outputs(self, targets: Array, weight: float) -> None:
+        """The same for `output_scale`, keeping the function (van Hasselt et al. 2016, PopArt)."""
+        old, new, last = self.output_scale, _blended(self.output_scale, targets, weight), self.layers()[-1]
+        last *= old[1] / new[1]
+        last[-1] += (old[0] - new[0]) / new[1]
+        old[:] = new
+
     def inputs(self, z: Array) -> Array:
         """Rows of z [N, any] as the first layer takes them, standardised: [N, padded inputs]."""
         inputs = np.zeros((len(z), padded(len(self.features))), np.float32)
@@ -91,7 +104,16 @@ class Network(NamedTuple):
         arrays = *network, np.zeros(1, np.int64) if calls is None else calls
         numbers = len(self.weights), len(self.sizes), row, writes
         header = np.array([*(array.ctypes.data for array in arrays), *numbers], np.int64)
-        return Kernel(_compiled_kernel().address, header.ctypes.data, (header, arrays), "", True)
+        function, owner = _compiled_kernel().address, (header, arrays)
+        return Kernel(function, header.ctypes.data, owner, compiled=True, single_precision=True)
+
+
+def _blended(scale: Array, values: Array, weight: float) -> Array:
+    """The centres and spreads of a mixture, in which these rows have this weight."""
+    centre = scale[0] + weight * (values.mean(axis=0) - scale[0])
+    before, now = scale[1] ** 2 + (scale[0] - centre) ** 2, np.mean((values - centre) ** 2, axis=0)
+    spread = np.sqrt(before + weight * (now - before)) if weight < 1 else np.sqrt(now)
+    return np.array([centre, np.where(spread > 1e-9 * np.abs(centre) + 1e-100, spread, scale[1])])
 
 
 class Adam:

@@ -197,7 +197,11 @@ class CompiledDynamics(Dynamics):
             return found and found.given(self.kernels[name] for name, _ in programs)
 
         cost = self._once(("cost", window.tail), exact_cost)
-        return (cost or self._differences().cost)(window, steps, F, multipliers)
+        if cost:
+            return cost(window, steps, F, multipliers)
+        single = any(k.single_precision for name, k in self.kernels.items() if name != "policy")
+        rounding = float(np.finfo(np.float32 if single else float).eps)
+        return self._differences().cost(window, steps, F, multipliers, rounding)
 
     # The check against the world
 

@@ -1,0 +1,183 @@
+"""`guided`: any model, with a value and a policy that were learned inside it.
+
+Planners end their rollouts on the value and start from the policy's proposals, as in POLO (Lowrey
+et al. 2019), LOOP (Sikchi et al. 2021) and TD-MPC (Hansen et al. 2022). Those learn a value from
+real transitions; here it is learned from simulated ones, which are cheap.
+"""
+
+from math import ceil
+from typing import Annotated, Any
+
+import numpy as np
+
+from models import ppo
+from models.data import Dataset, System
+from models.dynamics import Dynamics, Guide
+from models.ensemble import Ensemble
+from models.identified import Identified
+from models.kernels.block import TIME, VALUE, X
+from models.learner import Learner, Width
+from models.model import Model, Wrapper, innermost
+from models.networks.kernel import COSINE, PLAIN, SINE
+from models.networks.network import LARGEST, NUMBERS, Network
+from models.pets import PE
+from models.policy import Policy, with_time
+from models.simulators.compiled import CompiledDynamics
+from tasks import InputError, Task
+from tasks.settings import Array, Between, Count, Fraction
+
+PER_ROW = 400  # simulated transitions for each new real one
+LEARNED_LENGTH = 100  # steps of a rollout in a learned model, whose errors compound
+MARGIN = 0.3  # it is trusted this share of the data's range beyond them
+RECENT = 3000  # rows that half of the rollouts start from
+MOST_CHOICES = 2048
+
+Share = Annotated[float, Between(0, 0.9, "from 0 to 0.9")]
+
+
+class Guided(Wrapper, Learner):
+    """Another model, with a learned terminal value and a learned policy that proposes plans."""
+
+    model: Any = PE()
+    value: bool = True  # end each rollout on the learned value
+    proposals: Share = 0.3  # the share of the budget for the policy's rollouts; 0 is no policy
+    training: Count | None = None  # simulated transitions in a fit; by default 400 a new row
+    discount: Annotated[float, Between(0, 0.9999, "from 0 to 0.9999")] = 0.995
+    hidden: Width | None = None  # units in each of two layers; by default 64, or 128 if nx > 8
+
+    def validate(self) -> None:
+        if not isinstance(self.model, Model):
+            raise InputError(f"guided: model must be a model, such as known, not {self.model!r}")
+        if isinstance(self.model, Learner) and self.data == Learner.data:
+            object.__setattr__(self, "data", self.model.data)
+
+    def changed(self) -> dict[str, Any]:
+        changed = super().changed()
+        if self.data == getattr(self.model, "data", None):
+            changed.pop("data", None)
+        return changed
+
+    def fit(self, data: Dataset, rng: np.random.Generator, task: Task | None = None) -> Model:
+        return self.refit(None, data, rng, task)
+
+    def refit(
+        self, model: Model | None, data: Dataset, rng: np.random.Generator, task: Task | None = None
+    ) -> Model:
+        if task is None:
+            raise InputError("guided learns a value for a task's reward; give it the task")
+        earlier, inner = model if isinstance(model, GuidedModel) else None, self.model
+        if isinstance(inner, Learner):
+            inner = inner.refit(earlier.model, data, rng, task) if earlier else inner.fit(data, rng, task)
+        dynamics = inner.bind(task)
+        features = features_that_matter(dynamics, data, rng)
+        if earlier and set(features) <= set(map(tuple, earlier.critic.features.tolist())):
+            policy = Policy(earlier.actor.network.copy(), earlier.actor.log_std.copy())
+            critic, new_rows, trained = earlier.critic.copy(), len(data) - earlier.rows, earlier.trained
+        else:
+            (policy, critic), new_rows, trained = self.untrained(features, data, dynamics, rng), len(data), 0
+        iterations = ceil((self.training or PER_ROW * new_rows) / (ppo.ACTORS * ppo.STEPS))
+        ppo.train(policy, critic, dynamics, self.region(data, task), self.discount, iterations, rng)
+        return GuidedModel(
+            model=inner, system=data.system, actor=policy, critic=critic, value=self.value,
+            proposals=self.proposals, rows=len(data),
+            trained=trained + iterations * ppo.ACTORS * ppo.STEPS,
+        )  # fmt: skip
+
+    def untrained(
+        self, features: list[tuple[int, int]], data: Dataset, dynamics: Dynamics, rng: np.random.Generator
+    ) -> tuple[Policy, Network]:
+        task, space, choices = dynamics.task, dynamics.task.actions, data.system.choices
+        if choices > MOST_CHOICES:
+            raise InputError(f"guided takes up to {MOST_CHOICES:,} actions, not {choices:,}")
+        hidden = [self.hidden or (128 if task.size > 8 else 64)] * 2
+        actor, critic = (Network.new(rng, features, hidden, n) for n in (choices or space.size, 1))
+        actor.input_scale[:] = critic.input_scale[:] = critic.scales_towards(with_time(data.x, data.t))
+        some = data[rng.integers(len(data), size=500)]  # so that the reward's units do not matter
+        rewards = np.nan_to_num(dynamics.step(some.x, some.u, some.t).reward, posinf=0, neginf=0)
+        critic.output_scale[1] = 10 * np.abs(rewards).mean() or 1.0
+        if not choices:
+            actor.output_scale[:] = (space.search_low + space.search_high) / 2, space.scale
+        return Policy(actor, np.full(0 if choices else space.size, np.log(0.6))), critic
+
+    def region(self, data: Dataset, task: Task) -> ppo.Region:
+        starts, core = with_time(data.x, data.t), innermost(self.model)
+        if isinstance(core, Identified) or not isinstance(core, Learner | Ensemble):
+            first = starts[data.t == data.t.min()]  # nine rollouts in ten begin as episodes do
+            return ppo.Region(np.vstack([starts, np.resize(first, (9 * len(data), task.size + 1))]), task.steps)
+        starts = np.vstack([starts, *[starts[-RECENT:]] * (len(data) // RECENT)])
+        seen = np.vstack([data.x, data.x_next])
+        margin = MARGIN * np.ptp(seen, axis=0) + 1e-6 * (1 + np.abs(seen[0]))
+        margin[list(task.angles)] = np.inf
+        return ppo.Region(starts, LEARNED_LENGTH, seen.min(axis=0) - margin, seen.max(axis=0) + margin)
+
+
+class GuidedModel(Wrapper):
+    """What `guided` gives when it is fitted."""
+
+    system: System
+    actor: Policy
+    critic: Network
+    value: bool = True
+    proposals: Share = 0.3
+    rows: int = 0  # of real data so far
+    trained: int = 0  # simulated transitions so far
+
+    @property
+    def label(self) -> str:
+        return f"guided(model={self.model.label})"
+
+    def validate(self) -> None:
+        network, (_, nx, nu, _, choices) = self.actor.network, self.system
+        shapes = network.sizes[-1], np.shape(self.actor.log_std), self.critic.sizes[-1]
+        inputs = np.append(network.features[:, 0], self.critic.features[:, 0])
+        if shapes != (choices or nu, (0 if choices else nu,), 1) or inputs.max() > nx:
+            raise ValueError("the policy or the value does not fit the system")
+
+    def bind(self, task: Task) -> Dynamics:
+        dynamics = self.model.bind(task)
+        self.system.check(dynamics.task, "the model")
+        assert isinstance(dynamics, CompiledDynamics)
+        nx, nu, calls = self.system.nx, self.system.nu, np.zeros(1, np.int64)
+        if self.value:
+            critic = self.critic.copy()  # it reads the next state, which is one step after TIME
+            critic.input_scale[0, critic.features[:, 0] == nx] -= 1
+            reads = [*range(X + nx + nu, X + 2 * nx + nu), TIME]
+            dynamics.kernels["tail"] = critic.kernel(VALUE, NUMBERS, calls, reads)
+        if self.proposals:
+            writes, reads = LARGEST if self.actor.discrete else NUMBERS, [*range(X, X + nx), TIME]
+            dynamics.kernels["policy"] = self.actor.network.kernel(X + nx, writes, calls, reads)
+        dynamics.guide = Guide(self.value, self.proposals, self.actor, calls, self.trained)
+        return dynamics
+
+
+def features_that_matter(
+    dynamics: Dynamics, data: Dataset, rng: np.random.Generator
+) -> list[tuple[int, int]]:
+    """The networks' inputs, from the state and then the time.
+
+    One is left out, as a runner's position is, if shifting it changes neither which action is
+    better now nor anything about the step after.
+    """
+    task, n = dynamics.task, 100
+    rows = np.tile(rng.integers(len(data), size=n), 2)  # each state is tried with two actions
+    first, second = task.actions.sample(rng, 2, 2 * n)
+
+    def effects(z: Array) -> Array:
+        t = z[:, -1].round() % max(task.steps - 1, 1)
+        now = dynamics.step(z[:, :-1], first, t)
+        after = dynamics.step(now.x_next, second, np.minimum(t + 1, task.steps - 1))
+        advantage = now.reward - np.roll(now.reward, n)
+        return np.column_stack([advantage, now.done, *after[1:], after.x_next - now.x_next])
+
+    def matters(i: int, size: float) -> bool:
+        shifted = z.copy()
+        shifted[:, i] += np.tile(rng.normal(0, size * (z[:, i].std() or 1), n), 2)
+        try:
+            return not np.all(np.abs(effects(shifted) - usual) <= 1e-3 * usual.std(axis=0))
+        except Exception:  # it has left the states that the task can take
+            return True
+
+    usual = effects(z := with_time(data.x, data.t)[rows])
+    kept = {i for i in range(task.size + 1) if any(matters(i, size) for size in (0.3, 3, 30, 300))}
+    kept |= {task.size} if task.defines("final_reward") or not kept else set()
+    return [(i, k) for i in sorted(kept) for k in ([SINE, COSINE] if i in task.angles else [PLAIN])]

@@ -1,0 +1,145 @@
+"""A policy and its value, learned inside a model by PPO (Schulman et al. 2017).
+
+    delta_t = r_t + gamma V(x_t+1) - V(x_t),    A_t = delta_t + gamma lambda A_t+1      (11, 12)
+    the policy maximises  min(rho A, clip(rho, 1 - epsilon, 1 + epsilon) A),  rho = pi / pi_old  (7)
+    the value minimises   (V(x_t) - V_old(x_t) - A_t)^2
+
+Departures: rollouts branch from recorded states, as in MBPO (Janner et al. 2019). One that leaves
+the region where the model is trusted gets the lowest value. The policy's learning rate adapts to
+keep each iteration's KL divergence near a target. Its deviations take a natural gradient step.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from models.dynamics import Dynamics
+from models.networks.kernel import ROWS
+from models.networks.network import Adam, Network
+from models.policy import Policy, with_time
+from tasks.settings import Array
+from tasks.threads import in_parallel
+
+# An iteration takes so many steps of so many rollouts. With more and shorter ones, each iteration
+# sees a single phase of the episode, and the value forgets the others.
+ACTORS, STEPS = ROWS, 80
+BATCH, POLICY_EPOCHS, VALUE_EPOCHS = 5 * ROWS, 4, 3
+LAMBDA, EPSILON, TARGET_KL, ENTROPY = 0.97, 0.2, 0.02, 0.01
+VALUE_RATE, POLICY_RATES = 1e-3, (1e-5, 2e-3)
+LOG_STDS = np.log([0.15, 1.0])  # with less, it would stop exploring a model that still changes
+
+
+class Simulated(NamedTuple):
+    """The transitions of one iteration, each [STEPS, ACTORS, ...]. A state includes its time."""
+
+    z: Array
+    outputs: Array  # of the policy's network
+    a: Array
+    reward: Array
+    z_next: Array
+    done: Array
+    outside: Array  # the region where the model is trusted
+    last: Array  # of its rollout, for any reason
+
+
+class Region(NamedTuple):
+    """Where rollouts start, and how far they go."""
+
+    starts: Array  # [N, nx + 1]
+    length: float  # on average, in steps
+    low: Array | float = -np.inf
+    high: Array | float = np.inf
+
+
+def train(
+    policy: Policy, value: Network, dynamics: Dynamics, region: Region, gamma: float,
+    iterations: int, rng: np.random.Generator,
+) -> None:  # fmt: skip
+    """Improve both networks in place."""
+    actor, critic, rate = Adam(policy.network, BATCH), Adam(value, BATCH), 3e-4
+    for _, steps in zip(range(iterations), simulate(policy, dynamics, region, rng), strict=False):
+        z, old_outputs, a = (part.reshape(STEPS * ACTORS, -1) for part in steps[:3])
+        # Both networks standardise their inputs by the states that the policy visits.
+        value.input_scale[:] = policy.network.input_scale[:] = value.scales_towards(z, 0.02)
+        inputs = value.inputs(z)
+        A, returns = advantages(steps, value, inputs, gamma)
+        old_log_pi, _ = policy.log_probability(old_outputs, a)
+        A = (A - A.mean()) / (A.std() + 1e-300) - ENTROPY * (old_log_pi - old_log_pi.mean())
+
+        jobs = (
+            (improve_policy, policy, actor, inputs, a, old_log_pi, A, batches(rng, POLICY_EPOCHS), rate),
+            (fit_value, critic, inputs, returns, batches(rng, VALUE_EPOCHS)),
+        )  # fmt: skip
+        kl, _ = in_parallel(lambda job: job[0](*job[1:]), jobs)
+        rate = np.clip(rate * np.clip(TARGET_KL / (kl + 1e-9), 0.5, 2) ** 0.5, *POLICY_RATES)
+        if not policy.discrete:
+            gradient = (A * (((a - old_outputs) / np.exp(policy.log_std)) ** 2 - 1)).mean(axis=0)
+            policy.log_std[:] = np.clip(policy.log_std + gradient / 4, *LOG_STDS)
+
+
+def simulate(
+    policy: Policy, dynamics: Dynamics, region: Region, rng: np.random.Generator
+) -> Iterator[Simulated]:
+    """Follow the policy for ever. Each iteration's rollouts go on from the last one's."""
+    task, network, starts = dynamics.task, policy.network, region.starts
+    timed, z = task.size in network.features[:, 0], rng.choice(starts, ACTORS)
+    while True:
+        steps = []
+        for _ in range(STEPS):
+            outputs = network.outputs(network.inputs(z))
+            a, t = policy.draw(outputs, rng), z[:, -1] * timed
+            particle = rng.integers(2**20)  # a new member at each step, as in TS1
+            w = rng.standard_normal((ACTORS, dynamics.noise_size))
+            x, reward, done = dynamics.step(z[:, :-1], policy.action(a, task.actions), t, w, particle)
+            done |= t + 1 == task.steps
+            outside = ~(((region.low < x) & (x < region.high)).all(axis=1) & np.isfinite(reward))
+            last = done | outside | (rng.random(ACTORS) * region.length < 1)
+            reward, z_next = np.where(outside, 0.0, reward), with_time(x, t + 1)
+            steps.append((z, outputs, a, reward, z_next, done, outside, last))
+            z = np.where(last[:, None], starts[rng.integers(len(starts), size=ACTORS)], z_next)
+        yield Simulated._make(map(np.array, zip(*steps, strict=True)))
+
+
+def advantages(steps: Simulated, value: Network, inputs: Array, gamma: float) -> tuple[Array, Array]:
+    """A by generalised advantage estimation, and the returns V + A, both [STEPS * ACTORS, 1]."""
+    centre, spread = value.output_scale
+    V = (centre + spread * value.outputs(inputs)).reshape(STEPS, ACTORS)
+    V_next, unseen = np.roll(V, -1, axis=0), steps.last.copy()
+    unseen[-1] = True
+    V_next[unseen] = value(steps.z_next[unseen])[:, 0]
+    V_next[steps.done] = 0.0
+    V_next[steps.outside] = V.min()
+    A = steps.reward + gamma * V_next - V
+    for t in reversed(range(STEPS - 1)):
+        A[t] += gamma * LAMBDA * ~steps.last[t] * A[t + 1]
+    return A.reshape(-1, 1), (V + A).reshape(-1, 1)
+
+
+def improve_policy(
+    policy: Policy, adam: Adam, inputs: Array, a: Array, old_log_pi: Array, A: Array, rows: Array,
+    rate: float,
+) -> float:  # fmt: skip
+    """Climb the clipped objective. Gives an estimate of the KL divergence from the old policy."""
+    limit = 5.0 if policy.discrete else 1.0  # outputs far past it would no longer explore
+    for i in rows:
+        outputs = adam.outputs(inputs[i])
+        log_pi, score = policy.log_probability(outputs, a[i])
+        rho = np.exp(np.minimum(log_pi - old_log_pi[i], 3))
+        unclipped = np.where(A[i] > 0, rho < 1 + EPSILON, rho > 1 - EPSILON)
+        excess = outputs - outputs.clip(-limit, limit)
+        adam.step((0.01 * excess - unclipped * rho * A[i] * score) / BATCH, rate)
+    log_pi, _ = policy.log_probability(policy.network.outputs(inputs), a)
+    return float(np.mean((log_pi - old_log_pi) ** 2) / 2)
+
+
+def fit_value(adam: Adam, inputs: Array, returns: Array, rows: Array) -> None:
+    value = adam.network
+    value.rescale_outputs(returns, 0.05)
+    targets = (returns - value.output_scale[0]) / value.output_scale[1]
+    for i in rows:
+        adam.step((adam.outputs(inputs[i]) - targets[i]) / BATCH, VALUE_RATE)
+
+
+def batches(rng: np.random.Generator, epochs: int) -> Array:
+    return np.array([rng.permutation(STEPS * ACTORS) for _ in range(epochs)]).reshape(-1, BATCH)
