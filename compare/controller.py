@@ -74,6 +74,11 @@ class Controller(RecedingHorizon):
         """Change settings of the task, and keep the warm start. An error changes nothing."""
         if isinstance(self.model, Dynamics):
             raise InputError("to update a controller, give it a model that is not yet bound")
+        if self.dynamics.guide:
+            raise InputError(
+                "the value and the policy were learned for the task as it is; make what changes "
+                "a coordinate of the state, or make a new controller"
+            )
         old, traced = self.task, self._templates.traced
         for name, new in settings.items():
             settings[name] = in_form_of(getattr(old, name, None), new, name)

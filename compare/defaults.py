@@ -8,9 +8,11 @@ SWEEP_BUDGETS, SWEEP_SEEDS = (300, 1000, 3000, 10_000), 10
 BASELINE = "cem"  # for paired differences
 TARGET_SHARE = 0.95  # the default target return is at least this far from `random` to the best
 
-LEARN_TASK, LEARN_PLANNER, LEARN_MODEL = "cartpole", "icem", "pe"
-LEARN_BUDGET, LEARN_SEEDS, LEARN_TRIALS = 60_000, 1, 10
+LEARN_TASK, LEARN_MODEL, LEARN_SEEDS, LEARN_TRIALS = "cartpole", "guided", 1, 10
+LEARN_PLANNER, LEARN_DISCRETE_PLANNER = "icem", "cem"
+LEARN_BUDGET = 60_000
+GUIDED_BUDGET, GUIDED_HORIZON = 5000, 10  # a learned value sees the rest
 
-FIT_MODEL = "pe"
+FIT_MODEL = "pe"  # also the learned model of the default comparison
 TUNE_BUDGETS, TUNE_SEEDS, TUNE_TRIALS = (1000, 10_000), 6, 24
 TUNE_FIRST_SEED = 800_000_000  # far from the seeds of any table

@@ -45,6 +45,7 @@ class Episode:
     audited_returns: list[tuple[float, float]]  # with `audit`: each plan's (predicted, true)
     dynamics: Dynamics  # the model that was planned on
     terminated: bool = False  # a black box ended it, and not by a time limit
+    network_calls: int = 0  # rows that a learned value and policy evaluated; they are not charged
 
     @property
     def total_reward(self) -> float:
@@ -105,10 +106,13 @@ class Episode:
         if self.dynamics.constraints:
             broken = f", broke a constraint by {self.violation:.3g}"
             verdict += ", feasible" if self.feasible else broken
+        calls = f" and {self.network_calls / self.steps:,.0f} network calls" * bool(
+            self.network_calls
+        )
         return (
             f"{self.planner.label} on {self.task.label}: return {self.total_reward:.6g} in "
-            f"{self.steps} steps{verdict}; {self.transitions / self.steps:,.0f} transitions "
-            f"per step, {1000 * self.plan_seconds / self.decisions:.3g} ms per decision"
+            f"{self.steps} steps{verdict}; {self.transitions / self.steps:,.0f} transitions"
+            f"{calls} per step, {1000 * self.plan_seconds / self.decisions:.3g} ms per decision"
         ) + ("" if self.missed is None else f", {self.missed:.1%} of deadlines missed")
 
 
@@ -137,7 +141,8 @@ def run_episode(
     task = view_for(model, cast(Task, task))
     model = prepared(task, model, conditions)
     model = model if isinstance(model, Dynamics) else model.bind(task)
-    true_model = Known().bind(task) if audit and not isinstance(model.task, BlackBox) else None
+    comparable = not (isinstance(model.task, BlackBox) or (model.guide and model.guide.has_value))
+    true_model = Known().bind(task) if audit and comparable else None
     if world is None:
         world = simulation = model.task.world(noise, push, *[env] * is_environment(env))
 
@@ -145,7 +150,7 @@ def run_episode(
         controller = Controller(
             task, planner, budget, seed, model=dynamics, episodic=True, **settings
         )
-        controller.trace = trace
+        controller.trace, calls_before = trace, dynamics.network_calls
         loop, plans, audited = ControlLoop(controller, world, seed), [], []
         while not loop.done:
             earlier, u = controller.plan, loop.decide()
@@ -160,6 +165,7 @@ def run_episode(
             np.array(loop.rewards), None if success is None else bool(success),
             controller.decisions, controller.meter, controller.seconds, missed,
             dynamics.slow_because, plans, audited, dynamics, loop.terminated,
+            dynamics.network_calls - calls_before,
         )  # fmt: skip
 
     episode = play(model)

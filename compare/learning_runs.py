@@ -20,11 +20,11 @@ from compare.report.results import Results
 from compare.storage import store
 from compare.storage.learned import RunFiles
 from compare.sweeps import Experiment, check_size, grid, labels, seed_range
-from models import Identified, Known, Learner, System
+from models import Guided, Identified, Known, Learner, Model, System
 from models.data import FEWEST_ROWS
 from models.model import innermost
 from models.simulators.compiled import CompiledDynamics
-from tasks import InputError
+from tasks import Discrete, InputError, Task
 from tasks.gym import BlackBox
 from tasks.settings import Between, Count, require
 
@@ -176,7 +176,7 @@ def design_learning(
         raise InputError("give the trials or the real steps, not both")
     experiment = Learning(trials=trials or defaults.LEARN_TRIALS, steps=steps)
     named_tasks, named_models = experiment.named("task", tasks), experiment.named("model", models)
-    named_planners = experiment.named("planner", planners or defaults.LEARN_PLANNER)
+    named_planners = planners and experiment.named("planner", planners)
     learners = [label for label, model in named_models.items() if isinstance(model, Learner)]
     if not learners:
         raise InputError("learn needs a model that learns, such as pe or ridge")
@@ -195,11 +195,20 @@ def design_learning(
         bound = probe = BoundModel(seen := fitting.view_for(model, task), model)
         if isinstance(model, Learner):  # a fit to a few rows shows what a step of it costs
             few_rows = fitting.collect(seen, 2 * FEWEST_ROWS)
-            probe = BoundModel(seen, fitting.fit(model, few_rows, 0, seen))
-        for label, planner in named_planners.items():
-            for conditions in grid(planner, budgets, horizons, [defaults.LEARN_BUDGET], **settings):
+            quick = model.replace(training=1) if isinstance(model, Guided) else model
+            probe = BoundModel(seen, fitting.fit(quick, few_rows, 0, seen))
+        # A model that does not learn stands beside the first learner, at that one's budget.
+        leader = model if isinstance(model, Learner) else named_models[learners[0]]
+        budget, horizon = _usual_limits(leader, task)
+        discrete = isinstance(task.actions, Discrete)
+        usual = defaults.LEARN_DISCRETE_PLANNER if discrete else defaults.LEARN_PLANNER
+        for label, planner in (named_planners or experiment.named("planner", usual)).items():
+            for conditions in grid(planner, budgets, horizons or horizon, [budget], **settings):
                 row = labels(task_label, bound, conditions, model=model_label, planner=label)
                 first = store.key(row | {"model": learners[0]})
+                if leader is not model and not horizons:
+                    conditions = conditions.replace(horizon=None)
+                    row |= {"horizon": conditions.horizon_for(seen)}
                 if isinstance(model, Learner):
                     experiment.add(Trial(row, bound, planner, conditions), probe)
                     continue
@@ -209,6 +218,13 @@ def design_learning(
                 else:
                     experiment.beside.setdefault(first, []).append(pairing)
     return experiment
+
+
+def _usual_limits(learner: Model, task: Task) -> tuple[int, int | None]:
+    """The default budget and horizon."""
+    if isinstance(learner, Guided) and learner.value:
+        return defaults.GUIDED_BUDGET, min(task.horizon, defaults.GUIDED_HORIZON)
+    return defaults.LEARN_BUDGET, None
 
 
 def learn(

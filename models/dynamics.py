@@ -132,6 +132,10 @@ class Dynamics(ABC):
         """About transitions with Jacobians F. H includes the constraints' by multipliers [N, m]."""
 
     @property
+    def network_calls(self) -> int:
+        return int(self.guide.calls[0]) if self.guide else 0
+
+    @property
     def slow_because(self) -> str:
         """Why some part runs as plain Python; empty if none does."""
         return ""

@@ -24,7 +24,7 @@ from models.pets import PE
 from models.policy import Policy, with_time
 from models.simulators.compiled import CompiledDynamics
 from tasks import InputError, Task
-from tasks.settings import Array, Between, Count, Fraction
+from tasks.settings import Array, Between, Count
 
 PER_ROW = 400  # simulated transitions for each new real one
 LEARNED_LENGTH = 100  # steps of a rollout in a learned model, whose errors compound
@@ -67,14 +67,26 @@ class Guided(Wrapper, Learner):
             raise InputError("guided learns a value for a task's reward; give it the task")
         earlier, inner = model if isinstance(model, GuidedModel) else None, self.model
         if isinstance(inner, Learner):
-            inner = inner.refit(earlier.model, data, rng, task) if earlier else inner.fit(data, rng, task)
+            inner = (
+                inner.refit(earlier.model, data, rng, task)
+                if earlier
+                else inner.fit(data, rng, task)
+            )
         dynamics = inner.bind(task)
         features = features_that_matter(dynamics, data, rng)
         if earlier and set(features) <= set(map(tuple, earlier.critic.features.tolist())):
             policy = Policy(earlier.actor.network.copy(), earlier.actor.log_std.copy())
-            critic, new_rows, trained = earlier.critic.copy(), len(data) - earlier.rows, earlier.trained
+            critic, new_rows, trained = (
+                earlier.critic.copy(),
+                len(data) - earlier.rows,
+                earlier.trained,
+            )
         else:
-            (policy, critic), new_rows, trained = self.untrained(features, data, dynamics, rng), len(data), 0
+            (policy, critic), new_rows, trained = (
+                self.untrained(features, data, dynamics, rng),
+                len(data),
+                0,
+            )
         iterations = ceil((self.training or PER_ROW * new_rows) / (ppo.ACTORS * ppo.STEPS))
         ppo.train(policy, critic, dynamics, self.region(data, task), self.discount, iterations, rng)
         return GuidedModel(
@@ -84,14 +96,20 @@ class Guided(Wrapper, Learner):
         )  # fmt: skip
 
     def untrained(
-        self, features: list[tuple[int, int]], data: Dataset, dynamics: Dynamics, rng: np.random.Generator
+        self,
+        features: list[tuple[int, int]],
+        data: Dataset,
+        dynamics: Dynamics,
+        rng: np.random.Generator,
     ) -> tuple[Policy, Network]:
         task, space, choices = dynamics.task, dynamics.task.actions, data.system.choices
         if choices > MOST_CHOICES:
             raise InputError(f"guided takes up to {MOST_CHOICES:,} actions, not {choices:,}")
         hidden = [self.hidden or (128 if task.size > 8 else 64)] * 2
         actor, critic = (Network.new(rng, features, hidden, n) for n in (choices or space.size, 1))
-        actor.input_scale[:] = critic.input_scale[:] = critic.scales_towards(with_time(data.x, data.t))
+        actor.input_scale[:] = critic.input_scale[:] = critic.scales_towards(
+            with_time(data.x, data.t)
+        )
         some = data[rng.integers(len(data), size=500)]  # so that the reward's units do not matter
         rewards = np.nan_to_num(dynamics.step(some.x, some.u, some.t).reward, posinf=0, neginf=0)
         critic.output_scale[1] = 10 * np.abs(rewards).mean() or 1.0
@@ -103,12 +121,16 @@ class Guided(Wrapper, Learner):
         starts, core = with_time(data.x, data.t), innermost(self.model)
         if isinstance(core, Identified) or not isinstance(core, Learner | Ensemble):
             first = starts[data.t == data.t.min()]  # nine rollouts in ten begin as episodes do
-            return ppo.Region(np.vstack([starts, np.resize(first, (9 * len(data), task.size + 1))]), task.steps)
+            return ppo.Region(
+                np.vstack([starts, np.resize(first, (9 * len(data), task.size + 1))]), task.steps
+            )
         starts = np.vstack([starts, *[starts[-RECENT:]] * (len(data) // RECENT)])
         seen = np.vstack([data.x, data.x_next])
         margin = MARGIN * np.ptp(seen, axis=0) + 1e-6 * (1 + np.abs(seen[0]))
         margin[list(task.angles)] = np.inf
-        return ppo.Region(starts, LEARNED_LENGTH, seen.min(axis=0) - margin, seen.max(axis=0) + margin)
+        return ppo.Region(
+            starts, LEARNED_LENGTH, seen.min(axis=0) - margin, seen.max(axis=0) + margin
+        )
 
 
 class GuidedModel(Wrapper):

@@ -91,7 +91,9 @@ def simulate(
             a, t = policy.draw(outputs, rng), z[:, -1] * timed
             particle = rng.integers(2**20)  # a new member at each step, as in TS1
             w = rng.standard_normal((ACTORS, dynamics.noise_size))
-            x, reward, done = dynamics.step(z[:, :-1], policy.action(a, task.actions), t, w, particle)
+            x, reward, done = dynamics.step(
+                z[:, :-1], policy.action(a, task.actions), t, w, particle
+            )
             done |= t + 1 == task.steps
             outside = ~(((region.low < x) & (x < region.high)).all(axis=1) & np.isfinite(reward))
             last = done | outside | (rng.random(ACTORS) * region.length < 1)
@@ -101,7 +103,9 @@ def simulate(
         yield Simulated._make(map(np.array, zip(*steps, strict=True)))
 
 
-def advantages(steps: Simulated, value: Network, inputs: Array, gamma: float) -> tuple[Array, Array]:
+def advantages(
+    steps: Simulated, value: Network, inputs: Array, gamma: float
+) -> tuple[Array, Array]:
     """A by generalised advantage estimation, and the returns V + A, both [STEPS * ACTORS, 1]."""
     centre, spread = value.output_scale
     V = (centre + spread * value.outputs(inputs)).reshape(STEPS, ACTORS)

@@ -40,7 +40,7 @@ def compare_command(options: Namespace) -> int:
     sweeps = [(options.task, options.model)]
     # Defaults are tuples and given names lists. With neither given, a learned model is shown too.
     if isinstance(options.task, tuple) and isinstance(options.model, tuple):
-        sweeps.append((defaults.TASK, defaults.LEARN_MODEL))
+        sweeps.append((defaults.TASK, defaults.FIT_MODEL))
     for tasks, models in sweeps:
         training = {"fits": options.fits, "data": data} if tasks is sweeps[-1][0] else {}
         design(
@@ -56,8 +56,11 @@ def learn_command(options: Namespace) -> int:
     from compare.sweeps import seed_range
 
     seeds = seed_range(options.seeds, options.first_seed)
+    planners = (
+        None if isinstance(options.planner, tuple) else options.planner
+    )  # tuples are defaults
     experiment = design_learning(
-        options.task, options.planner, options.budget, options.model, options.horizon,
+        options.task, planners, options.budget, options.model, options.horizon,
         options.trials, options.steps, options.reference, **_conditions(options),
     )  # fmt: skip
     status = _sweep_and_report(experiment, seeds, options)

@@ -173,8 +173,14 @@ def parser() -> Parser:
     command = add("learn", "Learn a model and plan on it, trial by trial (PETS).")
     command.sweeping(
         defaults.LEARN_SEEDS, task=(defaults.LEARN_TASK,), planner=(defaults.LEARN_PLANNER,),
-        model=(defaults.LEARN_MODEL,), budget=(defaults.LEARN_BUDGET,),
+        model=(defaults.LEARN_MODEL,), budget=(defaults.GUIDED_BUDGET,),
     )  # fmt: skip
+    command.epilog = (
+        f"{command.epilog} The default planner for discrete actions is "
+        f"{defaults.LEARN_DISCRETE_PLANNER}. guided plans at most {defaults.GUIDED_HORIZON} steps "
+        f"ahead by default. Other models have a default budget of {defaults.LEARN_BUDGET}, and "
+        "`--model pe` is plain PETS."
+    )
     command.number(
         "--trials", "the trials after the first, random one", shown=defaults.LEARN_TRIALS
     )

@@ -112,7 +112,7 @@ class Pairing:
 
 
 def describe(episode: Episode) -> Row:
-    meter = episode.meter
+    meter, guide = episode.meter, episode.dynamics.guide
     predicted, rescored = np.mean(episode.audited_returns or [(np.nan, np.nan)], axis=0).tolist()
     return {
         "status": "ok",
@@ -127,6 +127,8 @@ def describe(episode: Episode) -> Row:
         "jacobians": meter.jacobians,
         "hessians": meter.hessians,
         "candidates": meter.candidates,
+        "network_calls": episode.network_calls if guide else None,
+        "training": guide.trained if guide else None,
         "plan_seconds": episode.plan_seconds,
         "missed": episode.missed,
         "predicted": predicted,

@@ -11,8 +11,8 @@ from matplotlib.ticker import MaxNLocator
 from compare.report.plots import CROSSES
 from compare.report.render import Table
 from compare.report.style import colour, panels, plain, styled
-from compare.report.summary import Cell, cells_of, title
-from compare.report.tables import brief, budget_name, feasible_share, interval
+from compare.report.summary import Cell, by_setting, cells_of, title
+from compare.report.tables import brief, budget_name, feasible_share, interval, network_note
 from tasks.settings import Array
 
 Line = tuple[str, str, float]  # planner, model and budget
@@ -26,7 +26,8 @@ class Curves:
     """The trials of one task under one set of conditions."""
 
     def __init__(self, rows: pd.DataFrame) -> None:
-        self.title = title(rows.iloc[0].to_dict())
+        setting, self.horizons = rows.iloc[0].to_dict(), rows["horizon"].nunique()
+        self.title = title(setting | ({"horizon": None} if self.horizons > 1 else {}))
         self.lines = cells_of(rows)
         for cell in self.lines.values():  # older folders have no column of real steps
             spent = cell.rows.sort_values("trial").groupby("seed")["steps"].cumsum()
@@ -35,7 +36,9 @@ class Curves:
 
     def name(self, line: Line) -> str:
         several = len({budget for _, _, budget in self.lines}) > 1
-        return f"{line[0]} on {line[1]}" + (f" at {budget_name(line[2])}" if several else "")
+        name = f"{line[0]} on {line[1]}" + (f" at {budget_name(line[2])}" if several else "")
+        horizon = self.lines[line].rows["horizon"].iloc[0]
+        return name + (f", horizon {horizon:g}" if self.horizons > 1 else "")
 
     def table(self) -> Table:
         long = any(self.lines[line].rows["trial"].max() > MOST_TRIALS for line in self.learners)
@@ -43,6 +46,7 @@ class Curves:
         for line, cell in self.lines.items():
             reasons = dict.fromkeys(cell.rows["note"][cell.rows["status"] != "ok"])
             table.notes += [f"{self.name(line)}: {reason}" for reason in reasons]
+            table.notes += network_note(cell)
         return table
 
     def _by_trial(self) -> Table:
@@ -69,6 +73,13 @@ class Curves:
             elif len(cell.ok):
                 notes.append(f"{self.name(line)} returns {_text(_seed_means(cell, cell.ok))}.")
         return _table(f"{self.title}: return by real steps", "real steps\nup to", columns, notes)
+
+
+def all_curves(trials: pd.DataFrame) -> list[Curves]:
+    """Models that each ran at one horizon share a figure, since each has its own default."""
+    alone = trials.groupby(["task", "model"])["horizon"].transform("nunique") == 1
+    groups = by_setting(trials.assign(horizon=trials["horizon"].mask(alone.all() & alone)))
+    return [Curves(trials.loc[rows.index]) for rows in groups]
 
 
 def _learns(cell: Cell) -> bool:

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from compare.report import page, plots, tables
 from compare.report.answer import ranking_table, verdict
-from compare.report.curves import Curves, learning_figure
+from compare.report.curves import Curves, all_curves, learning_figure
 from compare.report.glossary import glossary
 from compare.report.grids import grid_figure, varied_settings
 from compare.report.paper import paper_table, returns_in_brief, short_names
@@ -75,7 +75,7 @@ class Results:
 
     @cached_property
     def curves(self) -> list[Curves]:
-        return [Curves(rows) for rows in by_setting(self.frame[self.frame["trial"].notna()])]
+        return all_curves(self.frame[self.frame["trial"].notna()])
 
     @cached_property
     def rankings(self) -> list[Ranking]:

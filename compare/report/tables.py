@@ -108,6 +108,7 @@ def return_table(comparison: Comparison, target: float | None = None) -> Table:
         table.rows.append(row)
         for reason in dict.fromkeys(cell.problem for cell in present if not cell.complete):
             table.notes.append(f"{name}: {reason}")
+        table.notes += [note for cell in present for note in network_note(cell)]
     if not comparison.same_seeds:
         table.notes.append(
             "The seeds differ between cells, so do not compare their means. Marks and paired "
@@ -225,6 +226,17 @@ def model_error_table(comparison: Comparison) -> Table | None:
         "the model's errors."
     )
     return table
+
+
+def network_note(cell: Cell) -> list[str]:
+    """What a learned value and policy cost, beyond the budget."""
+    if not (len(cell.ok) and cell.ok["training"].max() > 0):
+        return []
+    calls = brief(cell.ok["network_calls"].sum() / cell.ok["steps"][cell.ok["training"] > 0].sum())
+    return [
+        f"{cell.planner} on {cell.model} at {budget_name(cell.budget)} also made {calls} network "
+        f"calls a step, and was trained on {brief(cell.ok['training'].max())} simulated transitions."
+    ]
 
 
 def all_tables(comparison: Comparison, baseline: str | None, target: float | None) -> list[Table]:

@@ -22,20 +22,21 @@ COLUMNS = [
     "task", "model", "planner", "budget", "deadline", "horizon", "hold", "noise", "push", "tail",
     "delay", "predict", "sensor_noise", "seed", "model_seed", "trial", "status", "return",
     "success", "violation", "tolerance", "steps", "decisions", "transitions", "model_steps",
-    "jacobians", "hessians", "candidates", "plan_seconds", "missed", "real_steps", "fit_seconds",
-    "predicted", "rescored", "compiled", "machine", "kind", "note",
+    "jacobians", "hessians", "candidates", "network_calls", "training", "plan_seconds", "missed",
+    "real_steps", "fit_seconds", "predicted", "rescored", "compiled", "machine", "kind", "note",
 ]  # fmt: skip
 SINCE_FORMAT_2 = ["violation", "tolerance"]
 # What the rows of an older format hold in these columns.
 SINCE_FORMAT_3 = {
     "deadline": "", "delay": "0", "predict": "1", "sensor_noise": "0", "missed": "", "kind": "",
-    "real_steps": "", "fit_seconds": "",
+    "real_steps": "", "fit_seconds": "", "network_calls": "", "training": "",
 }  # fmt: skip
 TEXT = ["task", "model", "planner", "status", "machine", "kind", "note"]
 FLAGS = ["tail", "predict", "success", "compiled"]
 WHOLE = [
     "budget", "horizon", "hold", "delay", "seed", "model_seed", "trial", "steps", "decisions",
     "transitions", "model_steps", "jacobians", "hessians", "candidates", "real_steps",
+    "network_calls", "training",
 ]  # fmt: skip
 _NEVER_BLANK = [*SETTING, "seed"]
 _TRUTH = {"true": "1", "false": "0", "yes": "1", "no": "0"}

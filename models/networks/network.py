@@ -70,7 +70,11 @@ class Network(NamedTuple):
 
     def rescale_outputs(self, targets: Array, weight: float) -> None:
         """The same for `output_scale`, keeping the function (van Hasselt et al. 2016, PopArt)."""
-        old, new, last = self.output_scale, _blended(self.output_scale, targets, weight), self.layers()[-1]
+        old, new, last = (
+            self.output_scale,
+            _blended(self.output_scale, targets, weight),
+            self.layers()[-1],
+        )
         last *= old[1] / new[1]
         last[-1] += (old[0] - new[0]) / new[1]
         old[:] = new

@@ -151,7 +151,7 @@ def test_only_the_bare_command_adds_a_learned_model(planlab, monkeypatch, words,
         found.update("{task} {model}".format(**p.labels) for p in experiment.pairings.values())
         return 0
 
-    monkeypatch.setattr("compare.defaults.LEARN_MODEL", "ridge")
+    monkeypatch.setattr("compare.defaults.FIT_MODEL", "ridge")
     monkeypatch.setattr("compare.cli.commands._sweep_and_report", note)
     assert planlab("compare", "--planner", "random", *words)[0] == 0
     assert found == expected
