@@ -10,6 +10,8 @@ keep each iteration's KL divergence near a target. Its deviations take a natural
 """
 
 from collections.abc import Iterator
+from functools import partial
+from operator import call
 from typing import NamedTuple
 
 import numpy as np
@@ -67,11 +69,10 @@ def train(
         old_log_pi, _ = policy.log_probability(old_outputs, a)
         A = (A - A.mean()) / (A.std() + 1e-300) - ENTROPY * (old_log_pi - old_log_pi.mean())
 
-        jobs = (
-            (improve_policy, policy, actor, inputs, a, old_log_pi, A, batches(rng, POLICY_EPOCHS), rate),
-            (fit_value, critic, inputs, returns, batches(rng, VALUE_EPOCHS)),
-        )  # fmt: skip
-        kl, _ = in_parallel(lambda job: job[0](*job[1:]), jobs)
+        rows, value_rows = batches(rng, POLICY_EPOCHS), batches(rng, VALUE_EPOCHS)
+        improve = partial(improve_policy, policy, actor, inputs, a, old_log_pi, A, rows, rate)
+        fit = partial(fit_value, critic, inputs, returns, value_rows)
+        kl, _ = in_parallel(call, [improve, fit])
         rate = np.clip(rate * np.clip(TARGET_KL / (kl + 1e-9), 0.5, 2) ** 0.5, *POLICY_RATES)
         if not policy.discrete:
             gradient = (A * (((a - old_outputs) / np.exp(policy.log_std)) ** 2 - 1)).mean(axis=0)

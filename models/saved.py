@@ -26,11 +26,9 @@ FORMAT = 2
 LARGEST_ARCHIVE = 2 * 2**30  # bytes, unpacked
 PLAIN = str, int, float, type(None)
 # A file holds only these, plain values and arrays. Files name them, so they keep their names.
-KINDS: dict[str, Any] = {
-    kind.__name__: kind
-    for kind in (Ensemble, Fitted, Known, LearnedReward, GuidedModel)
-    + (System, Normaliser, Network, Limits, Policy)
-}
+MODELS = Ensemble, Fitted, Known, LearnedReward, GuidedModel
+PARTS = System, Normaliser, Network, Limits, Policy
+KINDS: dict[str, Any] = {kind.__name__: kind for kind in (*MODELS, *PARTS)}
 
 
 def model_bytes(model: Model, **more: Any) -> bytes | None:

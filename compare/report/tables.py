@@ -235,7 +235,7 @@ def network_note(cell: Cell) -> list[str]:
     calls = brief(cell.ok["network_calls"].sum() / cell.ok["steps"][cell.ok["training"] > 0].sum())
     return [
         f"{cell.planner} on {cell.model} at {budget_name(cell.budget)} also made {calls} network "
-        f"calls a step, and was trained on {brief(cell.ok['training'].max())} simulated transitions."
+        f"calls a step, after training on {brief(cell.ok['training'].max())} simulated steps."
     ]
 
 
