@@ -5,6 +5,7 @@ et al. 2019), LOOP (Sikchi et al. 2021) and TD-MPC (Hansen et al. 2022). Those l
 real transitions; here it is learned from simulated ones, which are cheap.
 """
 
+from functools import partial
 from math import ceil
 from typing import Annotated, Any
 
@@ -31,8 +32,10 @@ LEARNED_LENGTH = 100  # steps of a rollout in a learned model, whose errors comp
 MARGIN = 0.3  # it is trusted this share of the data's range beyond them
 RECENT = 3000  # rows that half of the rollouts start from
 MOST_CHOICES = 2048
+START_SEEDS = range(2_000_000_000, 2_000_000_500)  # far from the seeds of any table
 
 Share = Annotated[float, Between(0, 0.9, "from 0 to 0.9")]
+Features = list[tuple[int, int]]  # as in `Network`
 
 
 class Guided(Wrapper, Learner):
@@ -67,70 +70,54 @@ class Guided(Wrapper, Learner):
             raise InputError("guided learns a value for a task's reward; give it the task")
         earlier, inner = model if isinstance(model, GuidedModel) else None, self.model
         if isinstance(inner, Learner):
-            inner = (
-                inner.refit(earlier.model, data, rng, task)
-                if earlier
-                else inner.fit(data, rng, task)
-            )
+            fit = partial(inner.refit, earlier.model) if earlier else inner.fit
+            inner = fit(data, rng, task)
         dynamics = inner.bind(task)
         features = features_that_matter(dynamics, data, rng)
-        if earlier and set(features) <= set(map(tuple, earlier.critic.features.tolist())):
-            policy = Policy(earlier.actor.network.copy(), earlier.actor.log_std.copy())
-            critic, new_rows, trained = (
-                earlier.critic.copy(),
-                len(data) - earlier.rows,
-                earlier.trained,
-            )
-        else:
-            (policy, critic), new_rows, trained = (
-                self.untrained(features, data, dynamics, rng),
-                len(data),
-                0,
-            )
-        iterations = ceil((self.training or PER_ROW * new_rows) / (ppo.ACTORS * ppo.STEPS))
-        ppo.train(policy, critic, dynamics, self.region(data, task), self.discount, iterations, rng)
+        if not (earlier and set(features) <= set(map(tuple, earlier.critic.features.tolist()))):
+            earlier = self.untrained(features, data, dynamics, rng)
+
+        actor = Policy(earlier.actor.network.copy(), earlier.actor.log_std.copy())
+        critic, region = earlier.critic.copy(), self.region(data, dynamics.task)
+        done = earlier.trained // ppo.TRANSITIONS
+        more = ceil((self.training or PER_ROW * (len(data) - earlier.rows)) / ppo.TRANSITIONS)
+        ppo.train(actor, critic, dynamics, region, self.discount, range(done, done + more), rng)
         return GuidedModel(
-            model=inner, system=data.system, actor=policy, critic=critic, value=self.value,
-            proposals=self.proposals, rows=len(data),
-            trained=trained + iterations * ppo.ACTORS * ppo.STEPS,
+            model=inner, system=data.system, actor=actor, critic=critic, value=self.value,
+            proposals=self.proposals, rows=len(data), trained=(done + more) * ppo.TRANSITIONS,
         )  # fmt: skip
 
     def untrained(
-        self,
-        features: list[tuple[int, int]],
-        data: Dataset,
-        dynamics: Dynamics,
-        rng: np.random.Generator,
-    ) -> tuple[Policy, Network]:
-        task, space, choices = dynamics.task, dynamics.task.actions, data.system.choices
+        self, features: Features, data: Dataset, dynamics: Dynamics, rng: np.random.Generator
+    ) -> "GuidedModel":
+        space, choices = dynamics.task.actions, data.system.choices
         if choices > MOST_CHOICES:
             raise InputError(f"guided takes up to {MOST_CHOICES:,} actions, not {choices:,}")
-        hidden = [self.hidden or (128 if task.size > 8 else 64)] * 2
+        hidden = [self.hidden or (128 if data.system.nx > 8 else 64)] * 2
         actor, critic = (Network.new(rng, features, hidden, n) for n in (choices or space.size, 1))
-        actor.input_scale[:] = critic.input_scale[:] = critic.scales_towards(
-            with_time(data.x, data.t)
-        )
+        for network in actor, critic:
+            network.standardise_inputs(with_time(data.x, data.t))
         some = data[rng.integers(len(data), size=500)]  # so that the reward's units do not matter
         rewards = np.nan_to_num(dynamics.step(some.x, some.u, some.t).reward, posinf=0, neginf=0)
         critic.output_scale[1] = 10 * np.abs(rewards).mean() or 1.0
         if not choices:
             actor.output_scale[:] = (space.search_low + space.search_high) / 2, space.scale
-        return Policy(actor, np.full(0 if choices else space.size, np.log(0.6))), critic
+        policy = Policy(actor, np.full(0 if choices else space.size, np.log(0.6)))
+        return GuidedModel(model=self.model, system=data.system, actor=policy, critic=critic)
 
     def region(self, data: Dataset, task: Task) -> ppo.Region:
-        starts, core = with_time(data.x, data.t), innermost(self.model)
+        """Whole episodes on equations; on a fit, short branches that stay close to its data."""
+        core = innermost(self.model)
         if isinstance(core, Identified) or not isinstance(core, Learner | Ensemble):
-            first = starts[data.t == data.t.min()]  # nine rollouts in ten begin as episodes do
-            return ppo.Region(
-                np.vstack([starts, np.resize(first, (9 * len(data), task.size + 1))]), task.steps
-            )
+            world = task.world()
+            starts = np.array([world.reset(seed) for seed in START_SEEDS])
+            return ppo.Region(with_time(starts, 0), task.steps)
+        starts, seen = with_time(data.x, data.t), np.vstack([data.x, data.x_next])
         starts = np.vstack([starts, *[starts[-RECENT:]] * (len(data) // RECENT)])
-        seen = np.vstack([data.x, data.x_next])
         margin = MARGIN * np.ptp(seen, axis=0) + 1e-6 * (1 + np.abs(seen[0]))
         margin[list(task.angles)] = np.inf
-        return ppo.Region(
-            starts, LEARNED_LENGTH, seen.min(axis=0) - margin, seen.max(axis=0) + margin
-        )
+        low, high = seen.min(axis=0) - margin, seen.max(axis=0) + margin
+        return ppo.Region(starts, LEARNED_LENGTH, low, high)
 
 
 class GuidedModel(Wrapper):
@@ -172,9 +159,7 @@ class GuidedModel(Wrapper):
         return dynamics
 
 
-def features_that_matter(
-    dynamics: Dynamics, data: Dataset, rng: np.random.Generator
-) -> list[tuple[int, int]]:
+def features_that_matter(dynamics: Dynamics, data: Dataset, rng: np.random.Generator) -> Features:
     """The networks' inputs, from the state and then the time.
 
     One is left out, as a runner's position is, if shifting it changes neither which action is

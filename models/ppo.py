@@ -26,10 +26,11 @@ from tasks.threads import in_parallel
 # An iteration takes so many steps of so many rollouts. With more and shorter ones, each iteration
 # sees a single phase of the episode, and the value forgets the others.
 ACTORS, STEPS = ROWS, 80
+TRANSITIONS = ACTORS * STEPS
 BATCH, POLICY_EPOCHS, VALUE_EPOCHS = 5 * ROWS, 4, 3
-LAMBDA, EPSILON, TARGET_KL, ENTROPY = 0.97, 0.2, 0.02, 0.01
+LAMBDA, EPSILON, TARGET_KL, ENTROPY = 0.97, 0.2, 0.02, 0.005
 VALUE_RATE, POLICY_RATES = 1e-3, (1e-5, 2e-3)
-LOG_STDS = np.log([0.15, 1.0])  # with less, it would stop exploring a model that still changes
+LOG_STDS = np.log([0.15, 0.8])  # with less, it would stop exploring a model that still changes
 
 
 class Simulated(NamedTuple):
@@ -49,23 +50,26 @@ class Region(NamedTuple):
     """Where rollouts start, and how far they go."""
 
     starts: Array  # [N, nx + 1]
-    length: float  # on average, in steps
+    length: int  # in steps
     low: Array | float = -np.inf
     high: Array | float = np.inf
 
 
 def train(
     policy: Policy, value: Network, dynamics: Dynamics, region: Region, gamma: float,
-    iterations: int, rng: np.random.Generator,
+    iterations: range, rng: np.random.Generator,
 ) -> None:  # fmt: skip
     """Improve both networks in place."""
     actor, critic, rate = Adam(policy.network, BATCH), Adam(value, BATCH), 3e-4
-    for _, steps in zip(range(iterations), simulate(policy, dynamics, region, rng), strict=False):
-        z, old_outputs, a = (part.reshape(STEPS * ACTORS, -1) for part in steps[:3])
+    for i, steps in zip(iterations, simulate(policy, dynamics, region, rng), strict=False):
+        z, old_outputs, a = (part.reshape(TRANSITIONS, -1) for part in steps[:3])
         # Both networks standardise their inputs by the states that the policy visits.
-        value.input_scale[:] = policy.network.input_scale[:] = value.scales_towards(z, 0.02)
+        drift = max(0.4 / (i + 1) ** 0.7, 0.02)
+        for network in policy.network, value:
+            network.standardise_inputs(z, drift)
         inputs = value.inputs(z)
         A, returns = advantages(steps, value, inputs, gamma)
+        value.standardise_outputs(returns, 0.3)
         old_log_pi, _ = policy.log_probability(old_outputs, a)
         A = (A - A.mean()) / (A.std() + 1e-300) - ENTROPY * (old_log_pi - old_log_pi.mean())
 
@@ -85,6 +89,7 @@ def simulate(
     """Follow the policy for ever. Each iteration's rollouts go on from the last one's."""
     task, network, starts = dynamics.task, policy.network, region.starts
     timed, z = task.size in network.features[:, 0], rng.choice(starts, ACTORS)
+    age = rng.integers(region.length, size=ACTORS)  # so that they do not all end together
     while True:
         steps = []
         for _ in range(STEPS):
@@ -97,17 +102,18 @@ def simulate(
             )
             done |= t + 1 == task.steps
             outside = ~(((region.low < x) & (x < region.high)).all(axis=1) & np.isfinite(reward))
-            last = done | outside | (rng.random(ACTORS) * region.length < 1)
+            last = done | outside | (age + 1 == region.length)
             reward, z_next = np.where(outside, 0.0, reward), with_time(x, t + 1)
             steps.append((z, outputs, a, reward, z_next, done, outside, last))
             z = np.where(last[:, None], starts[rng.integers(len(starts), size=ACTORS)], z_next)
+            age = np.where(last, 0, age + 1)
         yield Simulated._make(map(np.array, zip(*steps, strict=True)))
 
 
 def advantages(
     steps: Simulated, value: Network, inputs: Array, gamma: float
 ) -> tuple[Array, Array]:
-    """A by generalised advantage estimation, and the returns V + A, both [STEPS * ACTORS, 1]."""
+    """A by generalised advantage estimation, and the returns V + A, both [TRANSITIONS, 1]."""
     centre, spread = value.output_scale
     V = (centre + spread * value.outputs(inputs)).reshape(STEPS, ACTORS)
     V_next, unseen = np.roll(V, -1, axis=0), steps.last.copy()
@@ -140,11 +146,10 @@ def improve_policy(
 
 def fit_value(adam: Adam, inputs: Array, returns: Array, rows: Array) -> None:
     value = adam.network
-    value.rescale_outputs(returns, 0.05)
     targets = (returns - value.output_scale[0]) / value.output_scale[1]
     for i in rows:
         adam.step((adam.outputs(inputs[i]) - targets[i]) / BATCH, VALUE_RATE)
 
 
 def batches(rng: np.random.Generator, epochs: int) -> Array:
-    return np.array([rng.permutation(STEPS * ACTORS) for _ in range(epochs)]).reshape(-1, BATCH)
+    return np.array([rng.permutation(TRANSITIONS) for _ in range(epochs)]).reshape(-1, BATCH)

@@ -62,22 +62,14 @@ class Network(NamedTuple):
         weights[:] = self.weights
         return Network(weights, *(np.array(part, order="C") for part in self[1:]))
 
-    def scales_towards(self, z: Array, weight: float = 1.0) -> Array:
-        """An `input_scale` that has moved so far towards standardising these rows."""
-        scale, plain = self.input_scale.copy(), self.features[:, 1] == PLAIN
-        scale[:, plain] = _blended(scale[:, plain], z[:, self.features[plain, 0]], weight)
-        return scale
+    def standardise_inputs(self, z: Array, weight: float = 1.0) -> None:
+        """Move `input_scale` so far towards that of these rows."""
+        plain = self.features[:, 1] == PLAIN
+        values = z[:, self.features[plain, 0]]
+        self.input_scale[:, plain] = _blended(self.input_scale[:, plain], values, weight)
 
-    def rescale_outputs(self, targets: Array, weight: float) -> None:
-        """The same for `output_scale`, keeping the function (van Hasselt et al. 2016, PopArt)."""
-        old, new, last = (
-            self.output_scale,
-            _blended(self.output_scale, targets, weight),
-            self.layers()[-1],
-        )
-        last *= old[1] / new[1]
-        last[-1] += (old[0] - new[0]) / new[1]
-        old[:] = new
+    def standardise_outputs(self, targets: Array, weight: float = 1.0) -> None:
+        self.output_scale[:] = _blended(self.output_scale, targets, weight)
 
     def inputs(self, z: Array) -> Array:
         """Rows of z [N, any] as the first layer takes them, standardised: [N, padded inputs]."""
@@ -113,11 +105,11 @@ class Network(NamedTuple):
 
 
 def _blended(scale: Array, values: Array, weight: float) -> Array:
-    """The centres and spreads of a mixture, in which these rows have this weight."""
+    """The spread moves by a factor, so that it can shrink as fast as it grows."""
     centre = scale[0] + weight * (values.mean(axis=0) - scale[0])
-    before, now = scale[1] ** 2 + (scale[0] - centre) ** 2, np.mean((values - centre) ** 2, axis=0)
-    spread = np.sqrt(before + weight * (now - before)) if weight < 1 else np.sqrt(now)
-    return np.array([centre, np.where(spread > 1e-9 * np.abs(centre) + 1e-100, spread, scale[1])])
+    spread = np.sqrt(np.mean((values - centre) ** 2, axis=0))
+    varies = values.std(axis=0) > 1e-9 * np.abs(values[0])
+    return np.array([centre, scale[1] * np.where(varies, spread / scale[1], 1) ** weight])
 
 
 class Adam:
