@@ -95,7 +95,7 @@ def simulate(
         for _ in range(STEPS):
             outputs = network.outputs(network.inputs(z))
             a, t = policy.draw(outputs, rng), z[:, -1] * timed
-            particle = rng.integers(2**20)  # a new member at each step, as in TS1
+            particle = int(rng.integers(2**20))  # a new member at each step, as in TS1
             w = rng.standard_normal((ACTORS, dynamics.noise_size))
             x, reward, done = dynamics.step(
                 z[:, :-1], policy.action(a, task.actions), t, w, particle

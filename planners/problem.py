@@ -216,7 +216,7 @@ class Problem:
         assert guide
         candidates, returns = np.tile(self.rest(), (n, 1, 1)), np.zeros(n)
         states, live = np.tile(self._state(x), (n, 1)), np.arange(n)
-        particle = rng.integers(2**20) if self.stochastic else MEAN
+        particle = int(rng.integers(2**20)) if self.stochastic else MEAN
         for h, t in enumerate(range(self.t, self.t + self.horizon)):
             u = guide.policy(states, t, self.actions, rng, spread=1.0 * (live[:, None] > 1))
             guide.calls[0] += len(live)

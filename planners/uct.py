@@ -3,7 +3,8 @@
 Departures: c is scaled by the range of returns seen, so rewards need no units. Noisy outcomes, and
 actions without a grid, are admitted by progressive widening (Couetoux et al. 2011). On a task with
 finitely many states, equal states are merged into a graph. An action that leads to more violation
-of the constraints than another has the lowest Q, and is never chosen.
+of the constraints than another has the lowest Q, and is never chosen. A model's learned policy is
+the prior: its action is tried first, further continuous ones are drawn from it, and it plays out.
 """
 
 from collections.abc import Callable
@@ -53,6 +54,7 @@ class UCT(Planner):
     merge: bool = True  # equal states, where the task has finitely many
     warm_start: bool = True
 
+    takes_proposals = False
     tuning = {
         "exploration": (0.7, 1.0, 1.5, 3.0),  # with less, it can give up on a good gamble
         "grid": (None, 3, 5),
@@ -137,7 +139,11 @@ def select(tree: Tree, state: Node, model: Stepper, exploration: float) -> Node:
 @inline
 def expand(tree: Tree, state: Node, model: Stepper) -> Node:
     """Phase 2: add an action that has not been tried in this state."""
-    if model.grid_points:
+    if model.prior[0] and not (model.grid_points and state.children):
+        copy(model.x, tree.states[state.index])
+        stepper.policy_action(model, model.prior, state.time, state.children > 0)
+        tree.shuffles[state.index] = model.u[0]  # the other discrete actions follow this one
+    elif model.grid_points:
         if not state.children:
             tree.shuffles[state.index] = stepper.random_integer(model, model.grid_size)
         index = tree.shuffles[state.index] + state.children * PRIME

@@ -38,6 +38,8 @@ class Stepper(NamedTuple):
     quantiles: Array
     playout: int
     policy: tuple[int, int]  # a FUNCTION playout's kernel and its data
+    prior: tuple[int, int]  # those of the model's learned policy, or 0
+    prior_std: Array  # [nu]; empty for discrete actions
     tail: tuple[int, int]  # the terminal value's, or 0
     penalty: tuple[int, int]  # that of `Constraints.penalty`, or 0
     violation: Array  # [1]: the penalties since `take_violation`
@@ -66,13 +68,19 @@ def metered(
     penalised = dynamics.simulator(window._replace(penalised=True))
     sim, x = dynamics.simulator(window), np.asarray(x, float)[None]
     rows = block.new_block(sim, x, problem.actions.rest[None], x, 0)
+    policy = dynamics.policy(playout)[:2] if callable(playout) else None
+    prior, prior_std = (0, 0), np.empty(0)
+    if dynamics.guide and problem.proposals:  # the policy takes the place of uniform choices
+        prior, grid = dynamics.kernels["policy"][:2], None
+        prior_std = np.exp(dynamics.guide.policy.log_std) * problem.actions.scale
+        policy = prior if playout == "random" else policy
     column, (space, points) = rows.reshape(-1), _gridded(problem.actions, grid)
-    policy = dynamics.policy(playout) if callable(playout) else (0, 0)
     model = Stepper(
         problem.t, sim.stop, column[X : sim.u].copy(), sim.nw > 0, problem.timed,
         int(min(problem.remaining, 2**40)) // problem.particle_cost, np.zeros(1, np.int64),
         points, min(points**sim.nu, 2**53), space, rng.bit_generator.random_raw(1), QUANTILES,
-        FUNCTION if callable(playout) else ("random", "repeat", "rest").index(playout), policy[:2],
+        FUNCTION if policy else ("random", "repeat", "rest").index(playout), policy or (0, 0),
+        prior, prior_std,
         tail, (penalised.penalty, penalised.penalty_data), np.zeros(1), sim, rows, column,
         column[X : sim.u], column[sim.u : sim.next],
     )  # fmt: skip
@@ -110,7 +118,7 @@ def step(model: Stepper, t: int) -> tuple[float, bool]:
     column, sim = model.column, model.sim
     column[TIME] = t
     for j in range(sim.nw):
-        column[sim.w + j] = model.quantiles[random_integer(model, len(model.quantiles))]
+        column[sim.w + j] = _normal(model)
     block.step(sim, model.block, 1)
     if model.penalty[0]:
         call(model.penalty[0], model.penalty[1], model.block, 1)
@@ -139,10 +147,18 @@ def playout_step(model: Stepper, t: int) -> tuple[float, bool]:
     elif model.playout == REST:
         copy(model.u, model.space[RESTING])
     elif model.playout == FUNCTION:
-        call(model.policy[0], model.policy[1], model.block, 1)
-        for j in range(model.sim.nu):
-            model.u[j] = min(max(model.u[j], model.space[LOW, j]), model.space[HIGH, j])
+        policy_action(model, model.policy, t, False)
     return step(model, t)
+
+
+@inline
+def policy_action(model: Stepper, policy: tuple[int, int], t: int, noisy: bool) -> None:
+    """Set `model.u` for the state `model.x`."""
+    model.column[TIME] = t
+    call(policy[0], policy[1], model.block, 1)
+    for j in range(model.sim.nu):
+        noise = model.prior_std[j] * _normal(model) if noisy else 0.0
+        model.u[j] = min(max(model.u[j] + noise, model.space[LOW, j]), model.space[HIGH, j])
 
 
 @inline
@@ -183,6 +199,11 @@ def _set_point(model: Stepper, j: int, point: int) -> None:
 def random_integer(model: Stepper, n: int) -> int:
     """From 0 to n - 1."""
     return int(_uniform(model) * n)
+
+
+@inline
+def _normal(model: Stepper) -> float:
+    return float(model.quantiles[random_integer(model, len(model.quantiles))])
 
 
 @inline

@@ -83,7 +83,7 @@ def test_every_planner_sees_past_a_short_horizon(name):
 @pytest.mark.parametrize("name", ["icem", "ilqr", "uct"])
 def test_the_value_alone_is_enough(name):
     model, best = fitted(Slide()), total(Slide(), PLANNERS["lqr"](), Known(), 1000, horizon=40)
-    planner = UCT(grid=9) if name == "uct" else PLANNERS[name]()
+    planner = UCT(grid=41) if name == "uct" else PLANNERS[name]()
     assert total(Slide(), planner, model.replace(proposals=0)) > 1.3 * best
 
 
