@@ -10,10 +10,11 @@ import numpy as np
 
 from compare.conditions import Conditions
 from compare.fitting import ready, view_for
-from compare.loop import RecedingHorizon, compile_seconds
+from compare.loop import RecedingHorizon
 from models import Dynamics, Known, Model
 from models.kernels.templates import Templates
 from planners import Planner, Problem
+from planners.clock import compile_seconds
 from tasks import InputError, Task
 from tasks.errors import explain
 from tasks.gym import gym_task, is_environment

@@ -4,32 +4,21 @@ import gc
 import math
 from collections import deque
 from dataclasses import replace
-from time import perf_counter
 from typing import Any
 
 import numpy as np
-from numba.core import event
 
 from compare import defaults
 from compare.conditions import Conditions, Unsupported, check_memory
 from models import Dynamics
 from models.dynamics import Window
-from planners import Plan, Planner, PlanningError
+from planners import Plan, Planner, PlanningError, clock
+from planners.clock import LATE, compile_seconds
 from planners.problem import Meter
 from tasks import InputError, Simulation, World
 from tasks.seeding import SeededWorld
 from tasks.settings import Array
 from tasks.task import as_real
-
-LATE = 1.1  # a decision that takes over this many deadlines has missed its own
-
-_compiling = event.TimingListener()
-event.register("numba:compiler_lock", _compiling)
-
-
-def compile_seconds() -> float:
-    """All that this process has spent on compiling and on loading compiled code."""
-    return float(_compiling.duration) if _compiling.done else 0.0
 
 
 class RecedingHorizon:
@@ -74,7 +63,7 @@ class RecedingHorizon:
 
     def __call__(self, x: Any) -> Array:
         """The action [nu] for state x [nx]. After an error, the same step can be tried again."""
-        began, compiled, decisions = perf_counter(), compile_seconds(), self.decisions
+        began, compiled, decisions = clock.now(), compile_seconds(), self.decisions
         deadline = self.conditions.deadline
         if paused := deadline and gc.isenabled():  # a full collection takes some 100 ms
             gc.disable()
@@ -82,7 +71,7 @@ class RecedingHorizon:
             u = self._action(self._measured(x), began)
             self._in_flight.append(u.copy())
             self.t += 1
-            took = perf_counter() - began
+            took = clock.now() - began
             self.seconds += took - (compile_seconds() - compiled)
             self.missed += bool(deadline and self.decisions > decisions and took > LATE * deadline)
             return u
@@ -115,10 +104,10 @@ class RecedingHorizon:
             x = self._predicted(x)
         plan = self.plan
         if not plan or t >= plan.start + conditions.hold or self._planned_on is not self.dynamics:
-            left = conditions.deadline and max(conditions.deadline - (perf_counter() - began), 1e-9)
             problem = conditions.problem(
-                self.dynamics, t, deadline=left, steps=self.steps, rng=self.rng, trace=self.trace
-            )
+                self.dynamics, t, deadline=conditions.deadline, began=began, steps=self.steps,
+                rng=self.rng, trace=self.trace,
+            )  # fmt: skip
             plan = self.planner.decide(problem, x, plan, self.rng)
         plan.problem.deciding = True
         u = np.array(plan.action(t, x), dtype=float, ndmin=1)

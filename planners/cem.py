@@ -44,7 +44,7 @@ class CEM(Sampler):
         N, iterations = self.split(problem)
         K = min(self.elites or max(2, round(self.elite_share * N)), N)
         distribution = self.initial_distribution(problem, previous)
-        for i in range(1, iterations + 1):
+        for i in problem.in_time(range(1, iterations + 1)):
             samples = distribution.sample(rng, N, problem.actions)  # [N, H, nu]
             returns = self.score(problem, x, samples, progress=i / iterations)  # [N]
             elites = best(returns, K)  # [K] indices

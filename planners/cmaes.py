@@ -51,7 +51,7 @@ class CMAES(Sampler):
         unit = np.where(space.scale > 0, self.initial_std(problem, 1.0), 1.0)  # half-ranges
         low, high = space.low - SLACK * unit[0], space.high + SLACK * unit[0]
 
-        for g in range(1, generations + 1):
+        for g in problem.in_time(range(1, generations + 1)):
             # Sample a population: m + sigma y, where y = L z ~ N(0, C).
             std = sigma * unit
             samples = clipped_normal(rng, lambda_, m, std, low, high, L)  # (38) to (40)

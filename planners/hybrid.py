@@ -74,6 +74,7 @@ class Hybrid(Planner):
         if fallback := self.fallback(problem):
             return fallback.plan(problem, x, previous, rng)
         fraction, sampled, regulator = 0.5, previous, None
+        spare = max(problem.remaining / 20, 2 * problem.rollout_cost)  # worth more sampling
         if isinstance(previous, Candidate):
             fraction, sampled = previous.sampling_fraction, previous.sampled
             regulator = previous.regulator
@@ -88,13 +89,10 @@ class Hybrid(Planner):
         with problem.at_most(problem.remaining * (1 if problem.constraints else 1 - fraction)):
             self.refine(incumbent)
 
-        # Sample a candidate, and refine that; if sampling is beyond the budget, the incumbent.
-        candidate = incumbent
-        if (allowance := sampling_allowance(problem)) >= 2 * problem.rollout_cost:
-            with problem.at_most(allowance):
-                sampled = SAMPLER.plan(problem, x, sampled, rng)
-            candidate = Candidate(problem, problem.simulate(x, sampled.actions), incumbent)
-        self.refine(candidate)
+        candidate, sampled = self.challenge(incumbent, x, sampled, rng)
+        while problem.deadline and sampling_allowance(problem) > spare:  # iLQR converged early
+            another, sampled = self.challenge(incumbent, x, sampled, rng)
+            candidate = best_of([candidate, another])
 
         # Keep the better, and move the next decision's budget towards the search that won.
         plan = best_of([incumbent, candidate])
@@ -106,6 +104,18 @@ class Hybrid(Planner):
         plan.sampling_fraction = target + self.inertia * (fraction - target)
         plan.sampled, plan.regulator = sampled if useful else None, regulator
         return plan
+
+    def challenge(
+        self, incumbent: Candidate, x: Array, sampled: Plan | None, rng: np.random.Generator
+    ) -> tuple[Candidate, Plan | None]:
+        """Sample a candidate, and refine that; if sampling is beyond the budget, the incumbent."""
+        problem, candidate = incumbent.problem, incumbent
+        if (allowance := sampling_allowance(problem)) >= 2 * problem.rollout_cost:
+            with problem.at_most(allowance):
+                sampled = SAMPLER.plan(problem, x, sampled, rng)
+            candidate = Candidate(problem, problem.simulate(x, sampled.actions), incumbent)
+        self.refine(candidate)
+        return candidate, sampled
 
     def refine(self, plan: Candidate) -> None:
         """iLQR, until converged or out of budget, on Jacobians that are partly out of date."""

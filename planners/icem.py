@@ -53,7 +53,7 @@ class ICEM(Sampler):
         colour = power_law_factor(len(mu), self.beta)
         kept, kept_returns = np.empty((0, *mu.shape)), np.empty(0)
 
-        for i, N in enumerate(populations):
+        for i, N in enumerate(problem.in_time(populations, self.shrink)):
             # Sample coloured noise about the mean, and add the shifted elites or the mean itself.
             samples = clipped_normal(rng, N, mu, sigma, space.low, space.high, colour)
             for j, sequence in enumerate(known[: N - 1]):

@@ -66,7 +66,7 @@ class ILQR(Local):
         """
         backward, space = self.backward(problem, path, d), problem.actions
         limits, raised = (path.actions, space.low, space.high), False
-        while problem.remaining >= problem.path_cost:
+        while problem.remaining >= problem.path_cost and not problem.out_of_time:
             # mu is relative to the cost's curvature. No solution means Q_uu + mu was not definite.
             mu = regularisation.mu
             mu_I = mu * unit_regularisation(problem, d, path.states) if mu else None

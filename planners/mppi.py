@@ -38,7 +38,7 @@ class MPPI(Sampler):
         K, iterations = self.split(problem)
         U, space = self.initial_mean(problem, previous), problem.actions  # U is [H, nu]
         std = self.initial_std(problem, self.sigma)
-        for i in range(1, iterations + 1):
+        for i in problem.in_time(range(1, iterations + 1)):
             V = clipped_normal(rng, K, U, std, space.low, space.high)  # [K, H, nu]: U + epsilon
             returns = self.score(problem, x, V, progress=i / iterations)  # [K]: minus the costs S
             if problem.constraints:

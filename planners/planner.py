@@ -1,15 +1,21 @@
 """`Planner`: frozen settings and one method."""
 
+import warnings
 from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
-from planners.plan import Plan
-from planners.problem import PlanningError, Problem
+from planners.clock import PATHS
+from planners.plan import OpenLoop, Plan
+from planners.problem import OutOfTime, PlanningError, Problem
 from planners.sampling.proposals import plan_from_proposals
 from tasks import InputError
 from tasks.settings import Array, Settings
+
+
+class Interrupted(OpenLoop):
+    """The best candidate of a planner that overran its deadline."""
 
 
 class Planner(Settings):
@@ -61,18 +67,44 @@ class Planner(Settings):
     ) -> Plan:
         """Call `plan` under the rules; this is how the harness does it."""
         problem.origin, problem.deciding = np.array(x, float), True
+        if problem.clock:
+            problem.set_pace(self, previous.problem if previous else None)
+        if isinstance(previous, Interrupted):  # it lacks whatever the planner keeps in its plans
+            previous = None
         try:
             guided = problem.proposals and self.takes_proposals
-            method = partial(plan_from_proposals, self) if guided else self.plan
+            method = partial(plan_from_proposals, self) if guided else self.plan_in_time
             plan = method(problem, problem.origin.copy(), previous, rng or np.random.default_rng(0))
         except PlanningError as error:
             error.args = (f"{self.label} cannot plan: {error}",)
             raise
         problem.deciding = False
+        if problem.clock:
+            problem.clock.stop()
+            if problem.clock.pace.prices[PATHS].out_of_reach:
+                warnings.warn(
+                    f"{self.label} has no time for one iteration in {problem.deadline:g} s, and "
+                    "follows its warm start; raise the deadline or shorten the horizon",
+                    stacklevel=2,
+                )
         if not isinstance(plan, Plan):
             name = type(self).__name__
             raise InputError(f"{name}.plan must return a Plan, as problem.follow(actions) does")
         return plan
+
+    def plan_in_time(
+        self, problem: Problem, x: Array, previous: Plan | None, rng: np.random.Generator
+    ) -> Plan:
+        """`plan`, or the best candidate so far if it goes on scoring more after its deadline."""
+        if not problem.clock:
+            return self.plan(problem, x, previous, rng)
+        problem.clock.interrupts = True
+        try:
+            return self.plan(problem, x, previous, rng)
+        except OutOfTime as error:
+            return Interrupted(problem, error.args[0])
+        finally:
+            problem.clock.interrupts = False
 
 
 def too_small(problem: Problem, needed: int) -> str | None:

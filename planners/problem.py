@@ -1,10 +1,11 @@
 """`Problem`: one decision, and a planner's only way to the model. It counts what is spent."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -12,17 +13,26 @@ from models import Dynamics, Known, Model
 from models.dynamics import MEAN, Derivatives, Expansion, Trajectory, Transitions, Window
 from models.kernels.block import tidy
 from models.simulators.rollouts import all_within
+from planners.clock import PATHS, PROPOSALS, ROLLOUTS, Clock, Item, Pace
 from planners.plan import OpenLoop
 from tasks import Discrete, InputError, Task
 from tasks.constraints import breaks_any, breaks_inequalities
 from tasks.gym.black_box import stands_for
-from tasks.settings import Array
+from tasks.settings import Array, Settings
 
 ALL_NAN = "every rollout gave NaN; look at the dynamics, the reward and any constraints"
+MOST_NUMBERS = 2**26  # in the candidates of a decision under a deadline, to bound its memory
+
+# By planner and deadline, so that an episode starts from what the last one measured.
+_paces: WeakKeyDictionary[Dynamics, dict[Any, Pace]] = WeakKeyDictionary()
 
 
 class PlanningError(RuntimeError):
     """A planner broke a rule, or found nothing to act on."""
+
+
+class OutOfTime(Exception):
+    """A planner asked for more rollouts after its deadline. It holds the best so far."""
 
 
 @dataclass
@@ -41,7 +51,10 @@ class Meter:
 
 
 class Problem:
-    """Maximise the return over the steps from `t` to `t + horizon`, within `budget` transitions."""
+    """Maximise the return over the steps from `t` to `t + horizon`.
+
+    It may take `budget` transitions, or else `deadline` seconds from when the problem is made.
+    """
 
     def __init__(
         self,
@@ -50,6 +63,7 @@ class Problem:
         *,
         budget: int | None = None,
         deadline: float | None = None,
+        began: float | None = None,  # the deadline's start by `clock.now`, if that was earlier
         horizon: int | None = None,
         t: int = 0,
         steps: float | None = None,  # at which the run ends, if not at the task's; may be infinite
@@ -63,6 +77,10 @@ class Problem:
                 f"the model is bound to {self._model.task.label}, not {task.label}; bind it again"
             )
         task = self._model.task
+        if budget is not None and deadline is not None:
+            raise InputError("give a budget or a deadline, not both")
+        self.deadline, self.clock = deadline, None if deadline is None else Clock(deadline, began)
+        self._best: tuple[float, Array] | None = None  # of the candidates, under a deadline
         self._rng = rng or np.random.default_rng(0)
         self.steps = steps or task.steps
         if t >= self.steps:
@@ -76,7 +94,6 @@ class Problem:
         self.proposals = guide.proposals if guide else 0.0  # the budget's share for its policy
         self._window, self._tail = Window(t + self.horizon, tail and not last), tail
         self.budget = math.inf if budget is None else budget
-        self.deadline = deadline  # in seconds, in place of a budget
         self.meter = Meter()
         self.origin: Array = np.empty(0)  # the state that forecasts start from
         self.deciding = False  # while the planner is at work, a forecast is charged
@@ -113,11 +130,18 @@ class Problem:
         """Whether what was learned about the earlier problem's model still holds."""
         return self._model is earlier._model
 
-    # Costs in transitions
+    # Costs in transitions. Under a deadline, one is the time that a step of a rollout takes.
+
+    @property
+    def spent(self) -> float:
+        return self.clock.spent if self.clock else self.meter.transitions
 
     @property
     def remaining(self) -> float:
-        return self.budget - self.meter.transitions
+        if not self.clock:
+            return self.budget - self.meter.transitions
+        in_time = self.clock.remaining(self.rollout_cost, self.path_cost)
+        return int(min(max(self.budget - self.clock.spent, 0), in_time))
 
     @property
     def rollout_cost(self) -> int:
@@ -127,28 +151,36 @@ class Problem:
     @property
     def path_cost(self) -> int:
         """Of one `simulate`. An `expand` of that path costs `input_size` times as much."""
-        return self.horizon * self._model.mean_cost
+        return self._weighted(PATHS, self.horizon * self._model.mean_cost)
 
     @property
     def proposal_cost(self) -> int:
         """Of one candidate from `propose`."""
         scored_again = self.stochastic or bool(self.constraints)
-        return self.horizon * self.particle_cost + scored_again * self.rollout_cost
+        steps = self._weighted(PROPOSALS, self.horizon * self.particle_cost)
+        return steps + scored_again * self.rollout_cost
+
+    def _weighted(self, kind: int, transitions: int) -> int:
+        return math.ceil(transitions * self.clock.weights[kind]) if self.clock else transitions
 
     @property
     def affordable_rollouts(self) -> int:
         self.require_budget()
-        return int(self.remaining // self.rollout_cost)
+        rollouts = int(self.remaining // self.rollout_cost)
+        if not self.clock:
+            return rollouts
+        least = 0 if self.clock.work[ROLLOUTS] else 1
+        return max(least, min(rollouts, MOST_NUMBERS // (self.horizon * self.nu)))
 
     def require_budget(self) -> None:
-        if self.budget == math.inf:
-            raise InputError("this planner sizes itself from the budget; give one")
+        if self.budget == math.inf and not self.clock:
+            raise InputError("this planner sizes itself from a budget or a deadline; give one")
 
     @contextmanager
     def at_most(self, transitions: float) -> Iterator[None]:
         """Lower the budget for a while, to give one part of a search its share."""
         whole = self.budget
-        self.budget = min(whole, self.meter.transitions + max(transitions, 0))
+        self.budget = min(whole, self.spent + max(transitions, 0))
         try:
             yield
         finally:
@@ -163,11 +195,65 @@ class Problem:
             meter.jacobians += jacobians
             meter.hessians += hessians
             meter.transitions += n * jacobians + n * (n + 1) // 2 * hessians
-        if meter.transitions > self.budget:
+        if meter.transitions > self.budget and not self.clock:
             raise PlanningError(
                 f"the planner spent {meter.transitions:,} transitions of a budget of "
                 f"{self.budget:,}; size its work by problem.affordable_rollouts or .remaining"
             )
+
+    def _charge_path(self, steps: int = 0, jacobians: int = 0, hessians: int = 0) -> None:
+        """For work that has just been done outside a population of rollouts."""
+        before = self.meter.transitions
+        self.charge(steps, jacobians, hessians)
+        if self.clock:
+            self.clock.record(PATHS, self.meter.transitions - before, not steps)
+
+    # The deadline
+
+    @property
+    def out_of_time(self) -> bool:
+        return self.clock is not None and self.clock.used_up
+
+    def in_time(self, passes: Iterable[Item], shrink: float = 1.0) -> Iterable[Item]:
+        """The passes of a loop: all of them, unless a deadline leaves no time for the next.
+
+        Each is taken to last as long as the one before, divided by `shrink`.
+        """
+        return self.clock.in_time(passes, shrink) if self.clock else passes
+
+    def set_pace(self, planner: Settings, earlier: "Problem | None") -> None:
+        """Go by this planner's earlier decisions, or time some rollouts if there are none."""
+        assert self.clock
+        if earlier and earlier.clock and earlier.deadline == self.deadline:
+            return self.clock.set(earlier.clock.pace)
+        paces, key = _paces.setdefault(self._model, {}), (planner.label, self.deadline)
+        if key not in paces:
+            rng, x = np.random.default_rng(0), self._state(self.origin)
+
+            def roll_out(n: int) -> None:
+                actions = self._legal(self.sample_actions(rng, n), (n, self.horizon, self.nu))
+                self._model.rollout(self._window, x, self.t, actions, rng)
+
+            paces[key] = Pace.measured(roll_out, self.rollout_cost, self.path_cost, self.clock)
+        return self.clock.set(paces[key])
+
+    def _rollout(self, window: Window, x: Array, actions: Array) -> tuple[Array, int]:
+        """The returns of actions [H, nu, N], and the steps taken.
+
+        Under a deadline it gives those of the first so many, which all meet the same noise.
+        """
+        x, model, rng, N = self._state(x), self._model, self._rng, actions.shape[2]
+        if not self.clock:
+            return model.rollout(window, x, self.t, actions, rng)
+        noise = rng.bit_generator.state if self.stochastic else None
+        returns, steps, first = np.empty(N), 0, 0
+        for n in self.clock.batches(N, self.rollout_cost, self.clock.cutoff):
+            if noise:
+                rng.bit_generator.state = noise
+            batch = np.ascontiguousarray(actions[:, :, first : first + n])
+            returns[first : first + n], taken = model.rollout(window, x, self.t, batch, rng)
+            steps, first = steps + taken, first + n
+        return returns[:first], steps
 
     # The model
 
@@ -175,17 +261,27 @@ class Problem:
         """The predicted return of each sequence in candidates [N, horizon, nu]; NaN is -inf.
 
         One that breaks a constraint scores below all that do not, and lower the more it does.
+        Any that a deadline leaves no time for are the last, and score -inf.
         """
+        clock = self.clock
+        if clock and self._best and clock.interrupts and (clock.expired or not len(candidates)):
+            raise OutOfTime(self._best[1])
         window = self._window._replace(penalised=True) if self.constraints else self._window
         actions = self._legal(candidates, (len(candidates), self.horizon, self.nu))
-        returns, steps = self._model.rollout(window, self._state(x), self.t, actions, self._rng)
+        returns, steps = self._rollout(window, x, actions)
         self.meter.candidates += len(returns)
         self.charge(steps * self.particle_cost)
         if math.isnan(returns.item(returns.argmax())):  # argmax finds any NaN, and is quick
             if np.isnan(returns).all():
                 raise PlanningError(ALL_NAN)
             returns[np.isnan(returns)] = -np.inf
-        return returns
+        if clock:
+            clock.record(ROLLOUTS, len(returns) * self.rollout_cost)
+            if clock.interrupts and np.array_equal(x, self.origin):
+                top = returns.argmax()
+                if not self._best or returns[top] > self._best[0]:
+                    self._best = returns[top], actions[:, :, top].copy()
+        return _padded(returns, len(candidates))
 
     def scores(self, x: Array, candidates: Array, nearest: int = 1) -> Array:
         """Like `returns`, but where none is feasible, those that come closest get their returns.
@@ -201,10 +297,8 @@ class Problem:
             # The very same transitions again, without the penalty, so there is no new charge.
             closest, self._rng.bit_generator.state = scores >= level, noise
             actions = np.ascontiguousarray(candidates[closest].transpose(1, 2, 0), float)
-            returns, _ = self._model.rollout(
-                self._window, self._state(x), self.t, actions, self._rng
-            )
-            scores[closest] = np.fmax(returns, -np.inf)
+            returns, _ = self._rollout(self._window, x, actions)
+            scores[closest] = _padded(np.fmax(returns, -np.inf), closest.sum())
         return scores
 
     def propose(self, x: Array, n: int, ahead: Array) -> tuple[Array, Array]:
@@ -230,6 +324,8 @@ class Problem:
             if not going.any():
                 break
             states, live = states[going], live[going]
+        if self.clock:
+            self.clock.record(PROPOSALS, n * self.horizon * self.particle_cost)
         if self.stochastic or self.constraints:
             return candidates, self.returns(x, candidates)
         self.meter.candidates += n
@@ -256,19 +352,21 @@ class Problem:
                 )
         path = self._model.simulate(self._window, self._state(x), self.t, actions, nominal, gains)
         self.meter.candidates += 1
-        self.charge(len(path.actions) * self._model.mean_cost)
+        self._charge_path(len(path.actions) * self._model.mean_cost)
         return path
 
     def step(self, x: Array, u: Array, t: int | Array) -> Transitions:
         """One noise-free transition for each row of x [N, nx] and u [N, nu]."""
         self._legal(np.asarray(u)[:, None], (len(x), 1, self.nu))
-        self.charge(len(x) * self._model.mean_cost)
-        return self._model.step(np.asarray(x), np.asarray(u), t, window=self._window)
+        moved = self._model.step(np.asarray(x), np.asarray(u), t, window=self._window)
+        self._charge_path(len(x) * self._model.mean_cost)
+        return moved
 
     def linearise(self, x: Array, u: Array, t: Array) -> Array:
         """The Jacobians [N, nx, nx + nu] of the noise-free next state."""
-        self.charge(jacobians=len(u) * self._model.mean_cost)
-        return self._model.linearise(x, u, t)
+        F = self._model.linearise(x, u, t)
+        self._charge_path(jacobians=len(u) * self._model.mean_cost)
+        return F
 
     def differentiate(
         self, x: Array, u: Array, x_next: Array, t: Array | None = None, F: Array | None = None,
@@ -294,8 +392,9 @@ class Problem:
 
     def hessians(self, x: Array, u: Array) -> Array:
         """The second derivatives [T, nx, n, n] of the next state, at successive steps."""
-        self.charge(hessians=len(u) * self._model.mean_cost)
-        return self._model.hessians(x, u, self._times(u))
+        f_zz = self._model.hessians(x, u, self._times(u))
+        self._charge_path(hessians=len(u) * self._model.mean_cost)
+        return f_zz
 
     def _times(self, steps: Array) -> Array:
         return np.arange(self.t, self.t + len(steps), dtype=float)
@@ -377,3 +476,7 @@ class Problem:
                 f"a candidate has an action outside {space}; use problem.actions.clip"
             )
         return actions
+
+
+def _padded(returns: Array, n: int) -> Array:
+    return returns if len(returns) == n else np.append(returns, np.full(n - len(returns), -np.inf))

@@ -55,7 +55,9 @@ class Sampler(Planner):
         iterations = self.most_iterations(problem)
         if self.samples:
             return self.samples, iterations
-        rollouts = problem.affordable_rollouts - self.checks(problem)
+        rollouts = max(1, problem.affordable_rollouts - self.checks(problem))
+        if problem.clock:
+            iterations = min(iterations, problem.clock.calls(rollouts * problem.rollout_cost))
         iterations = max(1, min(iterations, rollouts // FEWEST_SAMPLES))
         return rollouts // iterations, iterations
 

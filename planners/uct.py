@@ -72,7 +72,9 @@ class UCT(Planner):
         depth = problem.horizon if self.playout_depth is None else self.playout_depth
         with stepper.metered(problem, x, rng, self.grid, self.playout) as model:
             # A simulation inside a complete tree costs nothing, so their number is capped too.
-            simulations = self.simulations or model.budget
+            simulations = self.simulations or max(
+                int(problem.remaining // problem.particle_cost), 1
+            )
             settings = SearchSettings(simulations, self.exploration, self.widening, depth)
             if self.merge and problem.states and model.grid_points:
                 table = grow_graph(search_graph, problem, previous, model, settings)

@@ -27,12 +27,12 @@ def plan_from_proposals(
     with problem.at_most(problem.remaining - spare if spare < np.inf else spare):
         affordable = n > 0 and not planner.unsupported(problem)
     if not affordable:
-        return planner.plan(problem, x, previous, rng)
+        return planner.plan_in_time(problem, x, previous, rng)
 
     ahead = previous.actions[problem.t - previous.start :] if previous else problem.rest()[:0]
     candidates, returns = problem.propose(x, n, ahead)
     proposal = OpenLoop(problem, candidates[returns.argmax()])
     with problem.at_most(problem.remaining - last_look):
-        plan = planner.plan(problem, x.copy(), proposal, rng)
+        plan = planner.plan_in_time(problem, x.copy(), proposal, rng)
     own, proposed = problem.returns(x, np.array([problem.padded(plan.actions), proposal.actions]))
     return proposal if proposed > own else plan

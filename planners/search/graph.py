@@ -301,7 +301,9 @@ def grow_graph(
     left = settings.simulations
     while left and stepper.can_simulate(model):
         graph = graph.with_room()
-        left -= search(graph, model, settings, left)
+        left -= stepper.in_time(problem, search, graph, model, settings, left)
+        if problem.out_of_time:
+            break
     if graph.used[0] * problem.horizon <= model.taken[0]:  # it costs no more than the search did
         back_up_everywhere(graph)
     problem.meter.candidates += settings.simulations - left

@@ -1,6 +1,6 @@
 """A problem's model one transition at a time, metered. Of the search, only this knows kernels."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ from models.kernels.block import DONE, PARTICLE, REWARD, TIME, VALUE, Simulator,
 from models.kernels.jit import inline
 from models.kernels.random import STRIDE, scramble
 from models.simulators.compiled import CompiledDynamics
+from planners.clock import ROLLOUTS
 from planners.problem import PlanningError, Problem
 from tasks import Discrete
 from tasks.settings import Array
@@ -75,9 +76,10 @@ def metered(
         prior_std = np.exp(dynamics.guide.policy.log_std) * problem.actions.scale
         policy = prior if playout == "random" else policy
     column, (space, points) = rows.reshape(-1), _gridded(problem.actions, grid)
+    steps = int(min(problem.budget - problem.spent, 2**40)) // problem.particle_cost
     model = Stepper(
         problem.t, sim.stop, column[X : sim.u].copy(), sim.nw > 0, problem.timed,
-        int(min(problem.remaining, 2**40)) // problem.particle_cost, np.zeros(1, np.int64),
+        max(steps, problem.horizon) if problem.clock else steps, np.zeros(1, np.int64),
         points, min(points**sim.nu, 2**53), space, rng.bit_generator.random_raw(1), QUANTILES,
         FUNCTION if policy else ("random", "repeat", "rest").index(playout), policy or (0, 0),
         prior, prior_std,
@@ -88,6 +90,22 @@ def metered(
         yield model
     finally:
         problem.charge(int(model.taken[0]) * problem.particle_cost)
+
+
+def in_time(
+    problem: Problem, search: Callable[..., int], tree: Any, model: Stepper, settings: Any, n: int
+) -> int:
+    """Run a search for n simulations. Compiled code reads no clock, so it may go in batches."""
+    if not (clock := problem.clock):
+        return search(tree, model, settings, n)
+    finished = 0
+    for size in clock.batches(n, problem.horizon * problem.particle_cost, clock.aim):
+        taken = model.taken.item()
+        finished += (ran := search(tree, model, settings, size))
+        clock.record(ROLLOUTS, max(model.taken.item() - taken, ran) * problem.particle_cost)
+        if ran < size:  # the budget is spent, or there is no more room
+            break
+    return finished
 
 
 @lru_cache(maxsize=64)

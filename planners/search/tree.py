@@ -13,7 +13,7 @@ import numpy as np
 from models.kernels.jit import compiled, inline
 from planners.plan import Plan
 from planners.problem import ALL_NAN, PlanningError, Problem
-from planners.search.stepper import Stepper, can_simulate, copy
+from planners.search.stepper import Stepper, can_simulate, copy, in_time
 from tasks.settings import Array
 
 NONE = -1
@@ -269,9 +269,12 @@ def grow_tree(
             tree = previous.tree.subtree(state)
     while left and can_simulate(model):
         batch = 1 if problem.trace is not None and len(problem.trace) < TRACED else left
-        tree = tree.with_room(2 * min(batch, 4 * model.budget // problem.horizon) + 2)
-        left -= search(tree, model, settings, batch)
+        steps = min(problem.remaining, 2**22) if problem.clock else model.budget
+        tree = tree.with_room(2 * min(batch, int(4 * steps // problem.horizon)) + 2)
+        left -= in_time(problem, search, tree, model, settings, batch)
         tree = tree.nodes_in(slice(tree.size[0]))
         problem.show(tree)
+        if problem.out_of_time:
+            break
     problem.meter.candidates += settings.simulations - left
     return tree

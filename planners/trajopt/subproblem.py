@@ -108,7 +108,7 @@ class Subproblem:
                 stiffness, restored = -2 * decrease / restored * stiffness, -2 * decrease
             decrease += restored
 
-            if not decrease < PROGRESS * harm:
+            if not decrease < PROGRESS * harm or self.problem.out_of_time:
                 break
             if self.penalty >= layout.ceiling[left > FEASIBLE].max(initial=0):
                 break
@@ -163,6 +163,8 @@ class Subproblem:
         H = _mirrored(d.H, np.where(self.sizes > 0, self.sizes, 1.0))
         while not (step := attempt(H)) and self.regularisation < MOST_REGULARISATION:
             self.regularisation = max(10 * self.regularisation, 1e-6)
+            if self.problem.out_of_time:
+                break
         return step
 
     def adapt(self, alpha: float, error: float) -> None:

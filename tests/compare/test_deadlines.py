@@ -6,10 +6,10 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from compare import Controller, Results, cli, loop, run_episode, sweep
+from compare import Controller, Results, cli, run_episode, sweep
 from compare.execution import runner
 from compare.storage import store
-from planners import Planner
+from planners import Planner, clock
 from tasks import InputError, PointMass
 
 TASK = PointMass(steps=4)
@@ -39,7 +39,7 @@ def test_a_decision_misses_when_the_whole_call_takes_over_a_tenth_too_long(monke
             now[0] += durations[problem.t]
             return problem.follow(problem.rest())
 
-    monkeypatch.setattr(loop, "perf_counter", lambda: now[0])
+    monkeypatch.setattr(clock, "now", lambda: now[0])
     assert run_episode(TASK, Slow(), deadline=1.0).missed == 0.5
     assert run_episode(TASK, Slow(), 10).missed is None
 
@@ -48,7 +48,7 @@ def test_the_collector_waits_for_the_end_of_the_call():
     controller = Controller(TASK, Jittery(), deadline=0.5)
     controller([0, 0])
     deadline, collecting = calls[-1]
-    assert 0 < deadline < 0.5 and not collecting and gc.isenabled()
+    assert deadline == 0.5 and not collecting and gc.isenabled()
     with pytest.raises(InputError):
         controller([0])
     assert gc.isenabled()
