@@ -15,7 +15,7 @@ from compare import Controller
 from compare.loop import compile_seconds
 from compare.report.render import Table
 from models import PE
-from planners import ICEM, ILQR, Planner, Shooting
+from planners import ICEM, ILQR, Hybrid, Planner, Random
 from tasks import Cartpole, Discs, Linear, Obstacles, PointMass, Quadrotor
 
 UPDATES = 500
@@ -82,14 +82,14 @@ def overhead(calls=20_000):
     print(f"With a planner that does nothing, a call takes {1e6 * np.median(times):.0f} µs.")
 
 
-def memory(calls):
-    """Closed loop on the point mass, with a new goal at every hundredth call."""
-    table = Table("memory", ["calls", "resident, MB", "Python objects"])
+def memory(planner, calls):
+    """Closed loop on the point mass, with a new goal at every 200th call."""
+    table = Table(f"memory of {planner.label}", ["calls", "resident, MB", "Python objects"])
     task, x, began = PointMass(horizon=4), np.zeros(2), time.perf_counter()
-    controller = Controller(task, Shooting(), 32)
+    controller = Controller(task, planner, 100)
     for t in range(1, calls + 1):
         x = task.dynamics(x, controller(x), None, t)
-        if t % 100 == 0:
+        if t % 200 == 0:
             controller.update(goal=np.sin(t))
         if t in (calls // 100, calls // 10, calls // 2, calls):
             gc.collect()
@@ -102,4 +102,6 @@ def memory(calls):
 if __name__ == "__main__":
     updates()
     overhead()
-    memory(int(sys.argv[1]) if sys.argv[1:] else 10**6)
+    calls = int(sys.argv[1]) if sys.argv[1:] else 10**6
+    memory(Random(), calls)
+    memory(Hybrid(), calls // 100)

@@ -23,14 +23,8 @@ EPISODES = [
     | {"task": "boat", "model": "known", "planner": 'cem(knots=3, execute="best")', "seed": seed}
     | {"budget": 10_000, "horizon": 5, "hold": 1, "model_seed": None, "trial": None}
     | {"status": "ok", "return": value, "success": seed == 1, "steps": 5, "decisions": 5}
-    | {
-        "plan_seconds": 1.5e-05,
-        "machine": "Z80",
-        "note": note,
-        "deadline": None,
-        "missed": None,
-        "kind": "wet",
-    }
+    | {"plan_seconds": 1.5e-05, "machine": "Z80", "note": note, "kind": "wet"}
+    | {"deadline": None, "missed": None}
     for seed, (value, note) in enumerate([(-1.234, "=1+1"), (0.1 + 0.2, "'-a; b"), (2e20, "µ, ok")])
 ]
 
