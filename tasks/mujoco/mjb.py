@@ -36,6 +36,9 @@ class Mjb:
         name, kind = path or "the XML", mujoco.MjModel
         try:
             model = kind.from_xml_path(str(path)) if path else kind.from_xml_string(xml)
+            model.names.decode()
+        except UnicodeDecodeError:
+            raise InputError(f"{name} has a name that is not UTF-8; save it as UTF-8") from None
         except ValueError as error:
             reason = " ".join(str(error).split())
             raise InputError(f"MuJoCo cannot load {name}: {reason}") from None

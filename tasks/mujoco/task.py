@@ -56,7 +56,7 @@ class MujocoTask(Task):
         super().__init_subclass__()
 
     def __post_init__(self) -> None:
-        if not (self.mjb and self.mjb.xml == str(self.xml)):
+        if not (isinstance(self.mjb, Mjb) and self.mjb.xml == str(self.xml)):
             object.__setattr__(self, "mjb", self._compiled())
         super().__post_init__()
 
