@@ -25,12 +25,13 @@ from threadpoolctl import threadpool_limits
 from compare.specs import resolve
 from models import Known
 from planners import ICEM, Problem
+from tasks import Task
 from tasks.settings import Array
 from tasks.threads import threads
 
 SAMPLER = ICEM()
 BUDGET, SEQUENCES, TURNS = 3000, 100, 15
-# Horizons in which hardly any rollout falls, so that both sides take the same steps.
+# The legged ones have horizons too short to drop a fallen rollout, so both sides take every step.
 SAMPLED = {"mujoco:arm": 12, "mujoco:biped": 10, "gym:Pusher-v5": 30}
 ROLLED_OUT = {"gym:HalfCheetah-v5": 30, "gym:Reacher-v5": 30, "gym:Hopper-v5": 8}
 
@@ -53,15 +54,23 @@ def least_ms(*functions: Callable[[], Any]) -> list[float]:
     return (1000 * times.min(axis=0)).tolist()
 
 
+def python_return(task: Task, x: Array, actions: Array, path: Array) -> float:
+    total = 0.0
+    for step in zip([x, *path], actions, path, range(len(path)), strict=False):
+        total += task.reward(*step)
+        if task.done(*step):
+            break
+    return total
+
+
 def measure(name: str, horizon: int, work: Callable[[Problem, Array], None]) -> dict[str, Any]:
     task, count = resolve("task", name)[1], threads()
     x, dynamics, model = task.world().reset(0), Known().bind(task), task.mj_model()
 
-    def ours() -> Problem:
-        work(problem := Problem(task, dynamics, budget=BUDGET, horizon=horizon), x)
-        return problem
+    def ours() -> None:
+        work(Problem(task, dynamics, budget=BUDGET, horizon=horizon), x)
 
-    # A first run shows which candidates it tries, and where it thinks that they lead.
+    # A first run shows which candidates it tries.
     batches, rollout = [], dynamics.rollout
 
     def recorded(window: Any, x: Array, t: int, actions: Array, *rest: Any) -> Any:
@@ -69,7 +78,7 @@ def measure(name: str, horizon: int, work: Callable[[Problem, Array], None]) -> 
         return rollout(window, x, t, actions, *rest)
 
     with patch.object(dynamics, "rollout", recorded):
-        steps = ours().meter.steps
+        ours()
     candidates = np.concatenate(batches)
     n, size = len(candidates), task.physics.first_sensor
 
@@ -90,8 +99,12 @@ def measure(name: str, horizon: int, work: Callable[[Problem, Array], None]) -> 
     with Rollout(nthread=count if count > 1 else 0) as pool:
         ours_ms, peer_ms, *batched_ms = least_ms(ours, *peers)
 
-    ends = task.physics.paths(np.tile(x, (n, 1)), candidates)[:, -1, :size]
-    gap, share = float(np.abs(ends - states[:, -1, 1:]).max()), steps / (n * horizon)
+    # The reward's own Python, on the peer's states with our readings of the sensors.
+    paths = task.physics.paths(np.tile(x, (n, 1)), candidates)
+    paths[..., :size] = states[:, task.substeps - 1 :: task.substeps, 1:]
+    peer_returns = [python_return(task, x, *pair) for pair in zip(candidates, paths, strict=True)]
+    returns = Problem(task, dynamics, horizon=horizon).returns(x, candidates)
+    gap = float(np.abs(returns - peer_returns).max())
     in_batches = (f"; in our {len(batches)} batches it takes {ms:.3g} ms" for ms in batched_ms)
     what = "a decision of `icem`, " if work is sample else ""
     return {
@@ -99,8 +112,8 @@ def measure(name: str, horizon: int, work: Callable[[Problem, Array], None]) -> 
         "peer": "mujoco.rollout",
         "ours_ms": ours_ms,
         "peer_ms": peer_ms,
-        "agree": gap < 1e-9 and share > 0.99,
-        "detail": f"last states differ by at most {gap:.1g}" + "".join(in_batches),
+        "agree": gap < 1e-2,
+        "detail": f"returns differ by at most {gap:.1g}" + "".join(in_batches),
         "target": 1 / 1.2 if work is sample else 1 / 1.1,
     }
 

@@ -18,7 +18,7 @@ COLUMNS = {  # of a log: what each holds, and where it is looked for
     "done": ("whether the episode has ended", "terminated or done"),
 }
 MEANINGS = {
-    "task": f"the task: {NAMED}, or gym:ID",
+    "task": f"the task: {NAMED}, gym:ID, mujoco:arm or mujoco:biped",
     "planner": f"the planner: {NAMED}",
     "model": f"the model to plan on: {NAMED}, or a saved model file",
 }
