@@ -254,3 +254,19 @@ def test_the_arm_reaches_its_goal_and_the_biped_stays_up():
     biped = Biped(steps=40)
     assert run_episode(biped, ICEM(), 600, hold=2).success
     assert not run_episode(biped, Random()).success
+
+
+def test_an_edit_moves_what_is_fixed_to_the_world():
+    class Moved(Rod):
+        xml = XML.replace('"plane"', '"plane" name="floor"').replace(
+            "</sensor>", '<framepos name="plane" objtype="geom" objname="floor"/></sensor>'
+        )
+
+        def edit(self, model):
+            model.geom("floor").pos[2] = self.goal
+
+    for height in 0.0, -0.5:
+        task = Moved(goal=height, steps=1)
+        x = run_episode(task, Random()).states[-1]
+        assert task.sensor(x, "plane")[2] == height
+        assert (task.sensor(x, "floor") > 0) == (height == 0)
