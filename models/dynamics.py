@@ -27,6 +27,19 @@ class Window(NamedTuple):
     stop: int  # the step at which it ends
     tail: bool = False  # whether its last reward includes the task's terminal value
     penalised: bool = False  # whether its rewards are less `Constraints.penalty`
+    risk: float = 1.0  # the share of the particles that a score averages, the worst first
+
+
+def cvar(returns: Array, share: float) -> Array:
+    """[N]: the mean of the lowest share of returns [P, N]. At 1 it is the mean, at 0 the least."""
+    if len(returns) == 1:
+        return returns[0]
+    if share == 1:
+        return np.asarray(returns.mean(axis=0))
+    count = max(share * len(returns), 1.0)
+    weights = np.minimum(count - np.arange(np.ceil(count)), 1.0)  # the last may count in part
+    lowest = -np.sort(-returns, axis=0)[::-1]  # with any NaN first
+    return np.asarray(weights @ lowest[: len(weights)] / count)
 
 
 class Transitions(NamedTuple):
@@ -155,10 +168,10 @@ class Dynamics(ABC):
     def rollout(
         self, window: Window, x: Array, t: int, actions: Array, rng: np.random.Generator
     ) -> tuple[Array, int]:
-        """The mean return of each sequence in actions [H, nu, N], and the steps that it took."""
+        """The `cvar` of the returns of each sequence in actions [H, nu, N], and the steps taken."""
         (H, _, N), P, steps = actions.shape, self.particles, 0
         noise = self.draw(rng, H)[1] if self.stochastic else np.empty((1, H, 0))
-        returns = np.zeros(N)
+        returns = np.zeros((1 if window.risk == 1 else P, N))  # a mean needs no particle's own
         for first in range(0, N, size := max(1, MOST_ROWS // P)):
             states = np.tile(x, (P, min(size, N - first), 1))
             live = np.ones(states.shape[:2], bool)
@@ -169,10 +182,13 @@ class Dynamics(ABC):
                 moved = self.step(
                     states[live], actions[h].T[first + i], t + h, noise[p, h], p, window
                 )
-                returns += np.bincount(first + i, moved.reward, N) / P
+                if len(returns) == P:
+                    returns[p, first + i] += moved.reward
+                else:
+                    returns += np.bincount(first + i, moved.reward, N) / P
                 states[live], live[p, i], steps = moved.x_next, ~moved.done, steps + len(p)
                 states = self.resampled(states, live, rng)
-        return returns, steps
+        return cvar(returns, window.risk), steps
 
     def resampled(self, states: Array, live: Array, rng: np.random.Generator) -> Array:
         """The particles [P, N, nx] that the next step of `rollout` starts from."""

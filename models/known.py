@@ -1,7 +1,10 @@
 """The task's own equations as the model."""
 
 import dataclasses
+from numbers import Real
 from typing import Any, Self, cast
+
+import numpy as np
 
 from models.dynamics import Dynamics
 from models.kernels.build import task_kernel
@@ -10,6 +13,7 @@ from models.simulators.batched import BatchedDynamics
 from models.simulators.compiled import CompiledDynamics
 from tasks import InputError, Task
 from tasks.gym import BlackBox, GymTask
+from tasks.settings import Array
 
 
 class TakesTaskSettings(Model):
@@ -45,10 +49,32 @@ class NoDynamics(BatchedDynamics):
 
 
 class Known(TakesTaskSettings):
-    """The task's own equations. A task's setting, as in known(mass=1.5), is believed wrongly."""
+    """The task's own equations. A task's setting, as in known(mass=1.5), is believed wrongly.
+
+    A range in place of a number, as in known(mass=(0.5, 2)), gives each particle its own value.
+    """
 
     def bind(self, task: Task) -> Dynamics:
-        believed = task.replace(**self.believed) if self.believed else task
+        settings = self.believed or {}
+        ranges = {name: given for name, given in settings.items() if is_range(task, name, given)}
+        if not ranges:
+            return self._bind(task, settings)
+        if any(not low < high for low, high in ranges.values()):
+            raise InputError(f"{self.label}: a range is (low, high), with the lower number first")
+
+        def at(fractions: float | Array) -> CompiledDynamics:
+            low, high = np.array(list(ranges.values()), float).T
+            values = dict(zip(ranges, (low + fractions * (high - low)).tolist(), strict=True))
+            return cast(CompiledDynamics, self._bind(task, settings | values))
+
+        mean, members = at(0.5), [at(row) for row in latin_hypercube(self.particles, len(ranges))]
+        if any(member.noise_size != mean.noise_size for member in members):
+            raise InputError(f"{self.label} gives particles different numbers of noise draws")
+        mean.vary(members)
+        return mean
+
+    def _bind(self, task: Task, settings: dict[str, Any]) -> Dynamics:
+        believed = task.replace(**settings) if settings else task
         if (believed.size, believed.actions.size) != (task.size, task.actions.size):
             raise InputError(f"{self.label} changes the size of {task.label}'s state or action")
         if isinstance(task, BlackBox):
@@ -70,3 +96,23 @@ class Known(TakesTaskSettings):
         )  # fmt: skip
         dynamics.keeps_states = True
         return dynamics
+
+
+def is_range(task: Task, name: str, value: Any) -> bool:
+    """Whether this is a pair of numbers, for a setting that takes one number and not a pair."""
+    pair = isinstance(value, tuple | list) and [isinstance(v, Real) for v in value] == [True, True]
+    return pair and not _takes(task, name, value) and _takes(task, name, value[1])
+
+
+def _takes(task: Task, name: str, value: Any) -> bool:
+    try:
+        task.replace(**{name: value})
+    except InputError:
+        return False
+    return True
+
+
+def latin_hypercube(n: int, dimensions: int) -> Array:
+    """[n, dimensions], evenly spaced. They include 0 and 1, as the worst is often at an end."""
+    levels = np.linspace(0, 1, n) if n > 1 else np.array([0.5])
+    return np.random.default_rng(0).permuted(np.tile(levels, (dimensions, 1)), axis=1).T

@@ -43,6 +43,11 @@ class Planner(Settings):
     def prepare(self, problem: Problem, x: Array) -> None:
         """Use once whatever the first few decisions may not, so that it is compiled in advance."""
 
+    @property
+    def worst_share(self) -> float:
+        """The `risk` by which it scores candidates; see `Problem.returns`."""
+        return 1.0
+
     def candidate_cost(self, problem: Problem) -> int:
         """The transitions that it takes to try one plan."""
         return problem.rollout_cost

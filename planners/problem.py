@@ -257,16 +257,21 @@ class Problem:
 
     # The model
 
-    def returns(self, x: Array, candidates: Array) -> Array:
+    def returns(self, x: Array, candidates: Array, risk: float = 1.0) -> Array:
         """The predicted return of each sequence in candidates [N, horizon, nu]; NaN is -inf.
 
+        It is the mean over the particles, or with a lower `risk` over that share, the worst first.
         One that breaks a constraint scores below all that do not, and lower the more it does.
         Any that a deadline leaves no time for are the last, and score -inf.
         """
         clock = self.clock
         if clock and self._best and clock.interrupts and (clock.expired or not len(candidates)):
             raise OutOfTime(self._best[1])
-        window = self._window._replace(penalised=True) if self.constraints else self._window
+        window = self._window
+        if self.constraints or risk != 1:
+            if not 0 <= risk <= 1:
+                raise PlanningError(f"risk is a share of the particles, from 0 to 1, not {risk}")
+            window = window._replace(penalised=bool(self.constraints), risk=risk)
         actions = self._legal(candidates, (len(candidates), self.horizon, self.nu))
         returns, steps = self._rollout(window, x, actions)
         self.meter.candidates += len(returns)
@@ -283,21 +288,21 @@ class Problem:
                     self._best = returns[top], actions[:, :, top].copy()
         return _padded(returns, len(candidates))
 
-    def scores(self, x: Array, candidates: Array, nearest: int = 1) -> Array:
+    def scores(self, x: Array, candidates: Array, nearest: int = 1, risk: float = 1.0) -> Array:
         """Like `returns`, but where none is feasible, those that come closest get their returns.
 
         These are all that tie for the least violation, or the `nearest` that miss only the final
         constraints. So scores can be compared within one call, but not between calls.
         """
         noise = self._rng.bit_generator.state
-        scores = self.returns(x, candidates)
+        scores = self.returns(x, candidates, risk)
         if breaks_any(level := scores.max()):
             if len(within_limits := scores[~breaks_inequalities(scores)]):
                 level = np.sort(within_limits)[-nearest:][0]
             # The very same transitions again, without the penalty, so there is no new charge.
             closest, self._rng.bit_generator.state = scores >= level, noise
             actions = np.ascontiguousarray(candidates[closest].transpose(1, 2, 0), float)
-            returns, _ = self._rollout(self._window, x, actions)
+            returns, _ = self._rollout(self._window._replace(risk=risk), x, actions)
             scores[closest] = _padded(np.fmax(returns, -np.inf), closest.sum())
         return scores
 

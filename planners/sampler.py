@@ -3,7 +3,7 @@
 They search sequences of `length` points: one for each step of the horizon, or `knots` if fewer.
 """
 
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from planners.planner import Planner, needs_continuous, too_small
 from planners.problem import Problem
 from planners.sampling.splines import resample
 from tasks.constraints import breaks_any, breaks_inequalities
-from tasks.settings import Array, Count
+from tasks.settings import Array, Count, Fraction
 
 FEWEST_SAMPLES = 8  # with fewer in an iteration, fewer iterations do better
 NEAREST = 7  # so many more near misses of the final constraints count as feasible, at first
@@ -42,10 +42,16 @@ class Sampler(Planner):
     samples: Count | None = None  # in one iteration; by default, what the budget allows
     knots: Count | None = None  # search this many points of a linear spline, not every step
     warm_start: bool = True
+    risk: Literal["mean", "cvar", "worst"] = "mean"  # how the particles' returns make one score
+    cvar_level: Fraction = 0.25  # alpha: the share of the particles that "cvar" averages
 
     tuning = {"knots": (None, 4, 6, 8, 12)}
     continuous_only: ClassVar[bool] = False
     averages: ClassVar[bool] = False  # whether it ends on a mean, and so by `follow_mean`
+
+    @property
+    def worst_share(self) -> float:
+        return {"mean": 1.0, "cvar": self.cvar_level, "worst": 0.0}[self.risk]
 
     def most_iterations(self, problem: Problem) -> int:
         return getattr(self, "iterations", 1)
@@ -90,8 +96,8 @@ class Sampler(Planner):
         """
         actions = resample(problem, candidates, problem.horizon)
         if problem.constraints:
-            return problem.scores(x, actions, nearest=1 + int(NEAREST * (1 - progress)))
-        return problem.returns(x, actions)
+            return problem.scores(x, actions, 1 + int(NEAREST * (1 - progress)), self.worst_share)
+        return problem.returns(x, actions, self.worst_share)
 
     def follow(self, problem: Problem, sequence: Array) -> Plan:
         """The plan that plays this sequence [length, nu]."""

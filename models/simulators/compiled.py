@@ -1,14 +1,14 @@
 """`Dynamics` on kernels: one for the next state, and the task's own for rewards and the end."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 
 from models.derivatives import differences, exact
-from models.dynamics import MEAN, Derivatives, Dynamics, Trajectory, Transitions, Window
+from models.dynamics import MEAN, Derivatives, Dynamics, Trajectory, Transitions, Window, cvar
 from models.kernels.block import (
     DONE,
     PARTICLE,
@@ -26,6 +26,7 @@ from models.kernels.block import (
 from models.kernels.build import policy_kernel, task_kernel
 from models.kernels.jit import compiled
 from models.simulators import rollouts
+from models.simulators.members import by_particle
 from tasks import Task
 from tasks.settings import Array
 from tasks.threads import in_parallel, threads
@@ -50,6 +51,7 @@ def _run(plain: Plain, block: Array, advance: bool, scored: bool) -> None:
 
 class CompiledDynamics(Dynamics):
     scorers: tuple[str, ...] = "reward", "done", "final_reward"  # unless the kernel gives them
+    members: Sequence["CompiledDynamics"] = ()  # see `vary`
     _pace = 0.0  # seconds for one step of one particle, in the last rollout
 
     def __init__(
@@ -70,6 +72,14 @@ class CompiledDynamics(Dynamics):
         # An odd multiple of 8, so that rows do not compete for the same cache sets.
         self.width = width or max(72, 3000 // self.simulator(self.whole).rows // 32 * 32 + 8)
 
+    def vary(self, members: Sequence["CompiledDynamics"]) -> None:
+        """Have one particle follow each of these models, while this one stays their mean."""
+        self.members, self.particles, self.stochastic, self._made = members, len(members), True, {}
+        self.time_varying |= any(member.time_varying for member in members)
+        for name in self.kernels.keys() - {"constraints"}:  # whose values are for the mean alone
+            theirs = [member.kernels[name] for member in members]
+            self.kernels[name] = by_particle(self.kernels[name], theirs)
+
     def _once(self, key: Any, make: Callable[[], Any]) -> Any:
         if key not in self._made:
             self._made[key] = make()
@@ -81,7 +91,8 @@ class CompiledDynamics(Dynamics):
             if len(self._made) > 1000:  # an episode has a window for each step
                 self._made = {k: v for k, v in self._made.items() if not isinstance(k, Window)}
             if window.tail and "tail" not in self.kernels:
-                self.kernels["tail"] = task_kernel(self.believed, "tail")
+                mean, *tails = (task_kernel(m.believed, "tail") for m in (self, *self.members))
+                self.kernels["tail"] = by_particle(mean, tails)
             names: tuple[str, ...] = "dynamics", "reward", "done", "final_reward"
             names += "penalty" * window.penalised, "tail" * window.tail
             addresses = [n for name in names for n in self.kernels.get(name, Kernel())[:2]]
@@ -145,7 +156,7 @@ class CompiledDynamics(Dynamics):
                 in_parallel(lambda i: rollouts.roll_out(*job, np.empty(room), i, n), range(n))
             )
         self._pace = (perf_counter() - began) / work
-        return returns[0] if self.particles == 1 else returns.mean(axis=0), steps
+        return cvar(returns, window.risk), steps
 
     def simulate(
         self, window: Window, x: Array, t: int, actions: Array, nominal: Array, gains: Array

@@ -6,7 +6,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from models.dynamics import Dynamics, Window
+from models.dynamics import Dynamics, Window, cvar
 from models.kernels.block import DONE, REWARD, SIGNATURE, Kernel, X
 from models.kernels.jit import callback, inline
 from models.simulators.batched import BatchedDynamics
@@ -80,14 +80,16 @@ class CopyDynamics(BatchedDynamics):
         self, window: Window, x: Array, t: int, actions: Array, rng: np.random.Generator
     ) -> tuple[Array, int]:
         """One copy runs a whole sequence, so no snapshot is taken on the way."""
-        returns, steps = np.zeros(actions.shape[2]), 0
-        for seed in rng.integers(2**63, size=self.particles).tolist():  # shared by all sequences
+        rows = 1 if window.risk == 1 else self.particles  # a mean needs no particle's own return
+        returns, steps = np.zeros((rows, actions.shape[2])), 0
+        seeds = rng.integers(2**63, size=self.particles).tolist()  # shared by all sequences
+        for p, seed in enumerate(seeds):
             for i, sequence in enumerate(actions.transpose(2, 0, 1)):
                 with self.task.copy_at(x, seed) as copy:
                     for u in sequence:
                         _, reward, done = self.task.play(copy.env, u)
-                        returns[i] += reward / self.particles
+                        returns[p % rows, i] += reward / (self.particles // rows)
                         steps += 1
                         if done:
                             break
-        return returns, steps
+        return cvar(returns, window.risk), steps

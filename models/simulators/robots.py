@@ -3,7 +3,7 @@
 import numpy as np
 
 from models.derivatives.differences import Differences
-from models.dynamics import MOST_ROWS, Trajectory, Window
+from models.dynamics import MOST_ROWS, Trajectory, Window, cvar
 from models.kernels.block import (
     DONE,
     LIVE,
@@ -78,6 +78,11 @@ class MujocoDynamics(BatchedDynamics):
     def rollout(
         self, window: Window, x: Array, t: int, actions: Array, rng: np.random.Generator
     ) -> tuple[Array, int]:
+        if self.members:  # each is a robot of its own
+            for member in self.members if self.guide and self.guide.has_value else ():
+                member.kernels["tail"] = self.kernels["tail"]
+            found = [member.rollout(window, x, t, actions, rng) for member in self.members]
+            return cvar(np.array([r for r, _ in found]), window.risk), sum(n for _, n in found)
         (H, _, N), sim, steps = actions.shape, self.simulator(window), 0
         returns, live, now = np.zeros(N), np.arange(N), x[None].repeat(N, axis=0)
         stretch = max(STRETCH[0], STRETCH[1] // self.physics.substeps)

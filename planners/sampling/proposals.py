@@ -34,5 +34,6 @@ def plan_from_proposals(
     proposal = OpenLoop(problem, candidates[returns.argmax()])
     with problem.at_most(problem.remaining - last_look):
         plan = planner.plan_in_time(problem, x.copy(), proposal, rng)
-    own, proposed = problem.returns(x, np.array([problem.padded(plan.actions), proposal.actions]))
+    both = np.array([problem.padded(plan.actions), proposal.actions])
+    own, proposed = problem.returns(x, both, planner.worst_share)
     return proposal if proposed > own else plan

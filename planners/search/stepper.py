@@ -78,7 +78,7 @@ def metered(
     column, (space, points) = rows.reshape(-1), _gridded(problem.actions, grid)
     steps = int(min(problem.budget - problem.spent, 2**40)) // problem.particle_cost
     model = Stepper(
-        problem.t, sim.stop, column[X : sim.u].copy(), sim.nw > 0, problem.timed,
+        problem.t, sim.stop, column[X : sim.u].copy(), problem.stochastic, problem.timed,
         max(steps, problem.horizon) if problem.clock else steps, np.zeros(1, np.int64),
         points, min(points**sim.nu, 2**53), space, rng.bit_generator.random_raw(1), QUANTILES,
         FUNCTION if policy else ("random", "repeat", "rest").index(playout), policy or (0, 0),
