@@ -8,7 +8,7 @@ from models.data import FEWEST_ROWS, Dataset
 from models.dynamics import Dynamics
 from models.model import Model
 from tasks import InputError, Task
-from tasks.settings import Array, Between
+from tasks.settings import Between
 
 Rows = Annotated[int, Between(FEWEST_ROWS, 10**7, "from 10 to 10,000,000")]
 Members = Annotated[int, Between(1, 200, "from 1 to 200")]
@@ -32,8 +32,3 @@ class Learner(Model):
 
     def bind(self, task: Task) -> Dynamics:
         raise InputError(f"{self.label} has not seen data yet; bind what its `fit` returns")
-
-
-def bootstrap(rng: np.random.Generator, rows: int, members: int) -> Array:
-    """[members, rows]: each member's own sample, drawn with replacement."""
-    return rng.integers(rows, size=(members, rows))

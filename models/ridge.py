@@ -11,7 +11,7 @@ import numpy as np
 
 from models.data import Dataset
 from models.ensemble import Ensemble, Normaliser, Propagation
-from models.learner import Learner, Members, Width, bootstrap
+from models.learner import Learner, Members, Width
 from models.model import Particles
 from models.networks.passes import layers_of, weight_count
 from tasks import Task
@@ -47,7 +47,8 @@ class Ridge(Learner):
         penalties = self.penalty * np.array([1.0] * n + [sqrt(waves)] * waves + [0.0])
         chunks = [slice(first, first + CHUNK) for first in range(0, len(data), CHUNK)]
 
-        for member, sample in enumerate(bootstrap(rng, len(data), self.members)):
+        bootstrap = rng.integers(len(data), size=(self.members, len(data)))
+        for member, sample in enumerate(bootstrap):
             counts = np.bincount(sample, minlength=len(data))
             gram, moment = np.diag(penalties), np.zeros((len(penalties), nx))
             for rows in chunks:
