@@ -29,7 +29,7 @@ from tasks.errors import PACKAGES, suggest
 
 STUDIES = (
     "contraction", "dimension", "feedback", "robustness", "tassa", "newton", "constraints",
-    "uncertainty", "pets", "horizon", "tree", "distil",
+    "uncertainty", "ablation", "pets", "horizon", "tree", "distil",
 )  # fmt: skip
 FINDING = "finding.json"
 Files = dict[str, bytes]  # a finished report, by file name

@@ -1,7 +1,8 @@
 """Aleatoric against epistemic uncertainty: which is which, and which matters with little data?
 
 First a 1-D picture. Then the PETS loop on a noisy cart-pole, with one network or an ensemble (E),
-deterministic (D) or probabilistic (P). Every model scores the same number of candidates.
+deterministic (D) or probabilistic (P). Every model scores the same number of candidates. The noise
+is the same everywhere; `ablation` has noise that depends on the state.
 """
 
 import itertools

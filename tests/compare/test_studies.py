@@ -135,6 +135,16 @@ def test_the_two_uncertainties_part_and_an_ensemble_fools_itself_less():
     assert optimism[["DE", "PE, TS∞"]].max() < optimism["D"]
 
 
+def test_a_model_of_the_noise_keeps_more_pucks_short_of_the_line():
+    study, rows, _ = perform("ablation", sizes=(800,), seeds=range(3))
+    means = rows.groupby("model").mean()
+    assert means["over"]["PE"] < means["over"]["D"]
+    assert means["return"][study.TRUE] > means["return"][study.TRUE_MEAN]
+    assert means["error"][["DE", "PE"]].max() < means["error"]["PE as published"] / 2
+    lead = study.leads(rows).groupby("model")["return"].mean()
+    assert lead["D"] == pytest.approx(means["return"]["PE"] - means["return"]["D"])
+
+
 def test_pets_learns_both_tasks_in_a_few_trials():
     study, data, _ = perform("pets", trials=(3, 4), seeds=(2, 1), swing_steps=80)
     for rows, share in zip(data.values(), (0.9, 0.6), strict=True):

@@ -288,8 +288,9 @@ def test_a_damaged_or_newer_model_file_is_refused(tmp_path):
     path = tmp_path / "model.npz"
     save_model(curve_model(60), path)
     arrays = dict(np.load(path))
-    newer = str(arrays["planlab_model"]).replace('"format": 1', '"format": 99')
-    changes = {"damaged": {"weights": arrays["weights"][:, :-1]}, "newer": {"planlab_model": newer}}
+    newer = str(arrays["planlab_model"]).replace('"format": 2', '"format": 99')
+    cut = arrays["model.weights"][:, :-1]
+    changes = {"damaged": {"model.weights": cut}, "newer": {"planlab_model": newer}}
     for message, change in changes.items():
         np.savez(path, **arrays | change)
         with pytest.raises(InputError, match=message):
