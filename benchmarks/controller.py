@@ -12,10 +12,10 @@ import numpy as np
 import psutil
 
 from compare import Controller
-from compare.loop import compile_seconds
 from compare.report.render import Table
 from models import PE
 from planners import ICEM, ILQR, Hybrid, Planner, Random
+from planners.clock import compile_seconds
 from tasks import Cartpole, Discs, Linear, Obstacles, PointMass, Quadrotor
 
 UPDATES = 500

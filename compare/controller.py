@@ -148,7 +148,9 @@ class Controller(RecedingHorizon):
         self.reset()
         self.require_supported()
         start = np.ravel(self.task.start(np.random.default_rng(0))).astype(float)
-        self.planner.prepare(Problem(self.task, self.dynamics), start)
+        short = Problem(self.task, self.dynamics, horizon=2, tail=self.conditions.tail)
+        with self._kernels():
+            self.planner.prepare(short, start.copy())
         for _ in range(MOST_REHEARSALS):  # under a deadline, compiling cuts a decision short
             x, compiled = start, compile_seconds()
             for t in range(int(min(REHEARSED_STEPS * self.conditions.hold, self.steps))):

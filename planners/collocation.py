@@ -67,6 +67,7 @@ class Collocation(Derivative):
         return best_of(plans)
 
     def prepare(self, problem: Problem, x: Array) -> None:
+        super().prepare(problem, x)
         if self.hessians:
             problem.hessians(x[None], problem.rest()[:1])
 

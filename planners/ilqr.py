@@ -39,6 +39,12 @@ class ILQR(Local):
         "regularisation": (0.0, 1e-3, 0.1, 1.0),
     }
 
+    def prepare(self, problem: Problem, x: Array) -> None:
+        super().prepare(problem, x)
+        states, actions, _ = problem.simulate(x, problem.rest())
+        d = problem.differentiate(states[:-1], actions, states[1:])
+        unit_regularisation(problem, d, states)  # which a search needs only once a step has failed
+
     def optimise(
         self, problem: Problem, path: Trajectory, previous: Plan | None = None
     ) -> Feedback:

@@ -41,7 +41,10 @@ class Planner(Settings):
         return False
 
     def prepare(self, problem: Problem, x: Array) -> None:
-        """Use once whatever the first few decisions may not, so that it is compiled in advance."""
+        """Use whatever the first few decisions may not, so that a controller can compile it ahead.
+
+        The problem is short, and has no budget or deadline.
+        """
 
     @property
     def worst_share(self) -> float:

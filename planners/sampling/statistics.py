@@ -41,15 +41,16 @@ def action_frequencies(sequences: Array, actions: int) -> Array:
 def mean_and_variance(samples: Array, elites: Array) -> tuple[Array, Array]:
     """Of samples[elites], over the first axis."""
     mean, variance = np.empty(samples.shape[1:]), np.empty(samples.shape[1:])
-    _moments(samples, elites, mean, variance)
+    # Numba would compile again for the layout that a horizon or a population of 1 has.
+    _moments(np.ascontiguousarray(samples.transpose(1, 2, 0)), elites, mean, variance)
     return mean, variance
 
 
 @compiled
 def _moments(samples: Array, elites: Array, mean: Array, variance: Array) -> None:
-    for h in range(samples.shape[1]):
-        for j in range(samples.shape[2]):
-            row, first, total, squares = samples[:, h, j], samples[elites[0], h, j], 0.0, 0.0
+    for h in range(samples.shape[0]):
+        for j in range(samples.shape[1]):
+            row, first, total, squares = samples[h, j], samples[h, j, elites[0]], 0.0, 0.0
             for i in elites:  # about one of them, so that equal samples give that very number
                 total += row[np.uint64(i)] - first
                 squares += (row[np.uint64(i)] - first) ** 2

@@ -53,6 +53,10 @@ class Derivative(Planner):
     def candidate_cost(self, problem: Problem) -> int:
         return problem.path_cost
 
+    def prepare(self, problem: Problem, x: Array) -> None:
+        with problem.at_most(4 * (problem.path_cost + self.iteration_cost(problem))):
+            self.plan(problem, x, None, np.random.default_rng(0))
+
 
 class Local(Derivative):
     """A planner that improves one path at a time."""

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from compare import Controller
-from compare.loop import compile_seconds
 from models import Known
 from models.dynamics import Window
-from planners import CEM, ICEM, ILQR, LQR, UCT, Collocation, Hybrid, Random
+from planners import CEM, DDP, ICEM, ILQR, LQR, UCT, Collocation, Hybrid, Random
+from planners.clock import compile_seconds
 from tasks import InputError, Linear, PointMass
 
 RNG = np.random.default_rng(0)
@@ -127,12 +127,14 @@ def test_a_bad_update_changes_nothing(awkward, settings, complaint):
     assert not awkward.dynamics.slow_because
 
 
-def test_hessians_that_a_planner_needs_only_later_are_compiled_on_construction():
-    class Cubic(PointMass):
+@pytest.mark.filterwarnings("ignore:.*no time for one iteration")
+@pytest.mark.parametrize(("planner", "power"), [(Collocation(), 3), (DDP(), 4)], ids=str)
+def test_derivatives_that_a_planner_reaches_only_later_are_compiled_on_construction(planner, power):
+    class Curved(PointMass):
         def dynamics(self, x, u, w, t):
-            return x[0] + 0.1 * x[1], x[1] + u[0] ** 3
+            return x[0] + 0.1 * x[1], x[1] + u[0] ** power
 
-    controller = Controller(Cubic(), Collocation(), 100)
+    controller = Controller(Curved(), planner, deadline=1e-6)
     compiled = compile_seconds()
     controller.dynamics.hessians(X, U, T)
     assert compile_seconds() == compiled
