@@ -78,7 +78,7 @@ def view_for(model: Any, task: Task, data: Dataset | None = None) -> Task:
         if data is not None:
             return data.view_of(task)
         has_table = task.states and not (task.reward_function or task.done_function)
-        return task if task.true_state or has_table else task.black_box
+        return task if task.true_state or has_table else BlackBox.over(task)
     system = core.system if isinstance(core, Ensemble) else System.of(task)
     return system.view_of(task, rewarded=isinstance(model, LearnedReward))
 

@@ -34,8 +34,9 @@ class System(NamedTuple):
         if not isinstance(task, GymTask) or task.true_state:
             return task
         if task.opaque or task.reward_function or task.done_function or self.nx != task.size:
-            return task.black_box
-        return task.black_box if rewarded and self.nx == task.black_box.size else task
+            return BlackBox.over(task)
+        seen = BlackBox.over(task)
+        return seen if rewarded and self.nx == seen.size else task
 
     def check(self, task: Task, what: str) -> None:
         wanted = System.of(task)

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Callable
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -13,7 +12,6 @@ from tasks.task import Task
 from tasks.world import RealStep, Simulation
 
 if TYPE_CHECKING:
-    from tasks.gym.black_box import BlackBox
     from tasks.gym.factory import Factory
 else:
     Factory = Any  # its module needs Gymnasium
@@ -59,14 +57,6 @@ class GymTask(Task):
     def tolerance(self) -> float:
         """By how much more than rounding the model's reward may be off."""
         return 0.0
-
-    @cached_property
-    def black_box(self) -> "BlackBox":
-        """The same environment, with nothing known of it but what `reset` and `step` give."""
-        from tasks.gym.black_box import BlackBox
-
-        shared = {field.name: getattr(self, field.name) for field in dataclasses.fields(GymTask)}
-        return BlackBox(**shared, known=self)
 
     def environment(self) -> Any:
         """A new one, with this task's settings."""

@@ -1,5 +1,6 @@
 """An environment as a learner meets it: through `reset` and `step` alone."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -27,9 +28,13 @@ class BlackBox(GymTask):
                 f"{MOST_OBSERVED:,}; wrap it so that it observes a short vector"
             )
 
-    @property
-    def black_box(self) -> "BlackBox":
-        return self
+    @staticmethod
+    def over(task: GymTask) -> "BlackBox":
+        """The same environment, with nothing known of it but what `reset` and `step` give."""
+        if isinstance(task, BlackBox):
+            return task
+        shared = {field.name: getattr(task, field.name) for field in dataclasses.fields(GymTask)}
+        return BlackBox(**shared, known=task)
 
     @property
     def no_model(self) -> str:
