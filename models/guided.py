@@ -27,14 +27,14 @@ from models.simulators.compiled import CompiledDynamics
 from tasks import InputError, Task
 from tasks.settings import Array, Between, Count
 
-PER_ROW = 400  # simulated transitions for each new real one
+PER_ROW = 600  # simulated transitions for each new real one
 LEARNED_LENGTH = 100  # steps of a rollout in a learned model, whose errors compound
 MARGIN = 0.3  # it is trusted this share of the data's range beyond them
-RECENT = 3000  # rows that half of the rollouts start from
 MOST_CHOICES = 2048
 START_SEEDS = range(2_000_000_000, 2_000_000_500)  # far from the seeds of any table
 
 Share = Annotated[float, Between(0, 0.9, "from 0 to 0.9")]
+Discount = Annotated[float, Between(0, 0.9999, "from 0 to 0.9999")]
 Features = list[tuple[int, int]]  # as in `Network`
 
 
@@ -44,8 +44,8 @@ class Guided(Wrapper, Learner):
     model: Any = PE()
     value: bool = True  # end each rollout on the learned value
     proposals: Share = 0.3  # the share of the budget for the policy's rollouts; 0 is no policy
-    training: Count | None = None  # simulated transitions in a fit; by default 400 a new row
-    discount: Annotated[float, Between(0, 0.9999, "from 0 to 0.9999")] = 0.995
+    training: Count | None = None  # simulated transitions in a fit; by default 600 a new row
+    discount: Discount | None = None  # by default 0.99, or 0.995 if episodes can end early
     hidden: Width | None = None  # units in each of two layers; by default 64, or 128 if nx > 8
 
     def validate(self) -> None:
@@ -78,10 +78,15 @@ class Guided(Wrapper, Learner):
             earlier = self.untrained(features, data, dynamics, rng)
 
         actor = Policy(earlier.actor.network.copy(), earlier.actor.log_std.copy())
-        critic, region = earlier.critic.copy(), self.region(data, dynamics.task)
+        critic, region = (
+            earlier.critic.copy(),
+            self.region(data, dynamics.task, earlier.critic, rng),
+        )
         done = earlier.trained // ppo.TRANSITIONS
         more = ceil((self.training or PER_ROW * (len(data) - earlier.rows)) / ppo.TRANSITIONS)
-        ppo.train(actor, critic, dynamics, region, self.discount, range(done, done + more), rng)
+        usual = 0.995 if dynamics.task.defines("done") else 0.99
+        gamma = usual if self.discount is None else self.discount
+        ppo.train(actor, critic, dynamics, region, gamma, range(done, done + more), rng)
         return GuidedModel(
             model=inner, system=data.system, actor=actor, critic=critic, value=self.value,
             proposals=self.proposals, rows=len(data), trained=(done + more) * ppo.TRANSITIONS,
@@ -105,15 +110,19 @@ class Guided(Wrapper, Learner):
         policy = Policy(actor, np.full(0 if choices else space.size, np.log(0.6)))
         return GuidedModel(model=self.model, system=data.system, actor=policy, critic=critic)
 
-    def region(self, data: Dataset, task: Task) -> ppo.Region:
+    def region(
+        self, data: Dataset, task: Task, critic: Network, rng: np.random.Generator
+    ) -> ppo.Region:
         """Whole episodes on equations; on a fit, short branches that stay close to its data."""
         core = innermost(self.model)
         if isinstance(core, Identified) or not isinstance(core, Learner | Ensemble):
             world = task.world()
             starts = np.array([world.reset(seed) for seed in START_SEEDS])
             return ppo.Region(with_time(starts, 0), task.steps)
-        starts, seen = with_time(data.x, data.t), np.vstack([data.x, data.x_next])
-        starts = np.vstack([starts, *[starts[-RECENT:]] * (len(data) // RECENT)])
+        z, seen = with_time(data.x, data.t), np.vstack([data.x, data.x_next])
+        # Most starts are the best of four states, since a fallen robot has little to teach.
+        best = z[critic(z)[:, 0].argsort()[rng.integers(len(z), size=(4, 8000)).max(axis=0)]]
+        starts = np.vstack([best, rng.choice(z, 1000), rng.choice(z[data.t == data.t.min()], 1000)])
         margin = MARGIN * np.ptp(seen, axis=0) + 1e-6 * (1 + np.abs(seen[0]))
         margin[list(task.angles)] = np.inf
         low, high = seen.min(axis=0) - margin, seen.max(axis=0) + margin

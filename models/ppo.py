@@ -28,7 +28,7 @@ from tasks.threads import in_parallel
 ACTORS, STEPS = ROWS, 80
 TRANSITIONS = ACTORS * STEPS
 BATCH, POLICY_EPOCHS, VALUE_EPOCHS = 5 * ROWS, 4, 3
-LAMBDA, EPSILON, TARGET_KL, ENTROPY = 0.97, 0.2, 0.02, 0.005
+EPSILON, TARGET_KL, ENTROPY = 0.2, 0.02, 0.01
 VALUE_RATE, POLICY_RATES = 1e-3, (1e-5, 2e-3)
 LOG_STDS = np.log([0.15, 0.8])  # with less, it would stop exploring a model that still changes
 
@@ -122,8 +122,9 @@ def advantages(
     V_next[steps.done] = 0.0
     V_next[steps.outside] = V.min()
     A = steps.reward + gamma * V_next - V
+    lambda_ = np.clip(1 - 10 * (1 - gamma), 0.9, 0.97)  # its horizon is about a tenth of gamma's
     for t in reversed(range(STEPS - 1)):
-        A[t] += gamma * LAMBDA * ~steps.last[t] * A[t + 1]
+        A[t] += gamma * lambda_ * ~steps.last[t] * A[t + 1]
     return A.reshape(-1, 1), (V + A).reshape(-1, 1)
 
 

@@ -14,7 +14,7 @@ from models.ensemble import Ensemble, Normaliser
 from models.guided import GuidedModel
 from models.identified import Fitted
 from models.known import Known
-from models.model import Model, innermost
+from models.model import Model
 from models.networks.network import Network
 from models.networks.passes import offset, weight_count
 from models.policy import Policy
@@ -108,7 +108,7 @@ def load_model(path: str | Path) -> Model:
             model = (
                 _format_1(header, arrays) if version == 1 else _restored(header["model"], arrays)
             )
-            _check(model, innermost(model).system)  # type: ignore[attr-defined]
+            _check(model, model.system)  # type: ignore[attr-defined]
     except (KeyError, TypeError, ValueError, AttributeError, IndexError, RecursionError):
         raise InputError(f"{path} is damaged; fit the model again") from None
     if version > FORMAT:

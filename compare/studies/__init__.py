@@ -29,7 +29,7 @@ from tasks.errors import PACKAGES, suggest
 
 STUDIES = (
     "contraction", "dimension", "feedback", "robustness", "tassa", "newton", "constraints",
-    "uncertainty", "ablation", "pets", "horizon", "tree", "distil",
+    "uncertainty", "ablation", "pets", "efficiency", "horizon", "tree", "distil",
 )  # fmt: skip
 FINDING = "finding.json"
 Files = dict[str, bytes]  # a finished report, by file name
@@ -54,7 +54,7 @@ def run_study(name: str, out: str | None = None, again: bool = False, command: s
     path, steps = source(name), _steps(name)
     new_folder(out, "")  # refuse a folder in use before the work, not only after it
     # A user's own study may read any file, so it always runs.
-    cached = cache_folder() / "studies" / f"{name}-{_key()}.zip" if name in STUDIES else None
+    cached = cache_folder() / "studies" / f"{name}-{source_key()}.zip" if name in STUDIES else None
     files = _read_cache(cached) if cached and not again else None
     fresh = files is None
     if files is None:
@@ -91,7 +91,7 @@ def _steps(name: str) -> list[Any]:
     return steps
 
 
-def _key() -> str:
+def source_key() -> str:
     """Changes with any of planlab's source, and with the versions of its libraries."""
     files = sorted(file for package in PACKAGES for file in (ROOT / package).rglob("*.py"))
     return digest((planlab_digest(files), circumstances()["versions"]))

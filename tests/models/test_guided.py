@@ -155,3 +155,8 @@ def test_names_and_refusals():
         resolve("model", "guided(model=knwon)")
     with pytest.raises(InputError, match="learned for the task as it is"):
         Controller(Slide(), ICEM(), 100, model=fitted(Slide())).update(unit=2.0)
+
+
+def test_it_is_saved_with_known_dynamics(tmp_path):
+    save_model(fitted(Slide()), tmp_path / "model.npz")
+    assert load_model(tmp_path / "model.npz") == fitted(Slide())
