@@ -125,6 +125,8 @@ class Controller(RecedingHorizon):
     def _end_of_table(self, x: Array) -> int | None:
         """The first step ahead that the task cannot take, if it can take those before."""
         dynamics, x, u = self.dynamics, x[None], self.task.actions.rest[None]
+        if not (dynamics.time_varying or dynamics.constraints):
+            return None
         first = max(self.t - 1, 0)
         ahead = self.conditions.predicted_steps + (self.conditions.horizon or self.task.horizon)
         for t in range(first, self.t + ahead):
@@ -153,7 +155,9 @@ class Controller(RecedingHorizon):
             self.planner.prepare(short, start.copy())
         for _ in range(MOST_REHEARSALS):  # under a deadline, compiling cuts a decision short
             x, compiled = start, compile_seconds()
-            for t in range(int(min(REHEARSED_STEPS * self.conditions.hold, self.steps))):
+            for t in range(REHEARSED_STEPS * self.conditions.hold):
+                if t >= self.steps or t == self._end_of_table(x):
+                    break
                 (x,), _, (done,) = self.dynamics.step(x[None], self(x)[None], t)
                 if done or not np.isfinite(x).all():
                     break

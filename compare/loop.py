@@ -65,7 +65,7 @@ class RecedingHorizon:
         """The action [nu] for state x [nx]. After an error, the same step can be tried again."""
         began, compiled, decisions = clock.now(), compile_seconds(), self.decisions
         deadline = self.conditions.deadline
-        if paused := deadline and gc.isenabled():  # a full collection takes some 100 ms
+        if paused := deadline and gc.isenabled():  # a full collection takes tens of ms
             gc.disable()
         try:
             u = self._action(self._measured(x), began)

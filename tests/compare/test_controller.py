@@ -84,6 +84,7 @@ def test_a_table_that_t_indexes_is_followed_to_its_own_end():
         controller([0, 0])
     controller.reset()
     assert np.array_equal(drive(controller, 8)[1], whole.actions)
+    drive(Controller(task, ILQR(), 400, hold=4), 8)
 
 
 @pytest.mark.parametrize(
