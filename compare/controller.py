@@ -117,18 +117,16 @@ class Controller(RecedingHorizon):
             try:
                 return super()._action(x, began)
             except LookupError:  # perhaps the horizon has passed the end of a table that t indexes
-                if (end := self._end_of_table(x)) is None:
+                horizon = self.conditions.horizon or self.task.horizon
+                if not (end := self._end_of_table(x, self.conditions.predicted_steps + horizon)):
                     raise
             self.steps = end
             return super()._action(x, began)
 
-    def _end_of_table(self, x: Array) -> int | None:
-        """The first step ahead that the task cannot take, if it can take those before."""
+    def _end_of_table(self, x: Array, ahead: int) -> int | None:
+        """The first of so many steps that the task cannot take, if it can take those before."""
         dynamics, x, u = self.dynamics, x[None], self.task.actions.rest[None]
-        if not (dynamics.time_varying or dynamics.constraints):
-            return None
         first = max(self.t - 1, 0)
-        ahead = self.conditions.predicted_steps + (self.conditions.horizon or self.task.horizon)
         for t in range(first, self.t + ahead):
             try:
                 dynamics.constraint_values((x, u, dynamics.step(x, u, t).x_next, np.array([t])))
@@ -156,7 +154,7 @@ class Controller(RecedingHorizon):
         for _ in range(MOST_REHEARSALS):  # under a deadline, compiling cuts a decision short
             x, compiled = start, compile_seconds()
             for t in range(REHEARSED_STEPS * self.conditions.hold):
-                if t >= self.steps or t == self._end_of_table(x):
+                if t >= self.steps or self._end_of_table(x, ahead=1):
                     break
                 (x,), _, (done,) = self.dynamics.step(x[None], self(x)[None], t)
                 if done or not np.isfinite(x).all():
