@@ -58,7 +58,7 @@ class Price:
             return
         if self.idle:  # this was a try; the more have been late, the later comes the next
             self.recent.clear()
-            self.patience = min(4 * self.patience + 1, 400)
+            self.patience = min(4 * self.patience + 1, 400)  # 1, 5, 21, ...
         self.recent.append(seconds / transitions)
         self.idle, self.patience = 0, self.patience if late else 0
 
@@ -140,6 +140,10 @@ class Clock:
     def spent(self) -> float:
         return sum(map(mul, self.work, self.weights))
 
+    def weighted(self, kind: int, transitions: int) -> int:
+        """What these transitions cost in the budget's unit."""
+        return math.ceil(transitions * self.weights[kind])
+
     def remaining(self, rollout_cost: int, path_cost: int) -> float:
         """As of the last record, so that like a budget it changes only when something is spent."""
         # Without one iteration there is no new plan at all, so that may use the reserve.
@@ -174,7 +178,7 @@ class Clock:
 
     def stop(self) -> None:
         self.record(self._kind, 0)
-        if compile_seconds() == self._compiled:
+        if any(self.work) and compile_seconds() == self._compiled:
             self.pace.learn(self, (self._mark - self.start) / self.deadline)
 
     def batches(self, n: int, cost: int, stop: float) -> Iterator[int]:

@@ -151,17 +151,16 @@ class Problem:
     @property
     def path_cost(self) -> int:
         """Of one `simulate`. An `expand` of that path costs `input_size` times as much."""
-        return self._weighted(PATHS, self.horizon * self._model.mean_cost)
+        cost = self.horizon * self._model.mean_cost
+        return self.clock.weighted(PATHS, cost) if self.clock else cost
 
     @property
     def proposal_cost(self) -> int:
         """Of one candidate from `propose`."""
         scored_again = self.stochastic or bool(self.constraints)
-        steps = self._weighted(PROPOSALS, self.horizon * self.particle_cost)
+        steps = self.horizon * self.particle_cost
+        steps = self.clock.weighted(PROPOSALS, steps) if self.clock else steps
         return steps + scored_again * self.rollout_cost
-
-    def _weighted(self, kind: int, transitions: int) -> int:
-        return math.ceil(transitions * self.clock.weights[kind]) if self.clock else transitions
 
     @property
     def affordable_rollouts(self) -> int:
@@ -286,7 +285,8 @@ class Problem:
                 top = returns.argmax()
                 if not self._best or returns[top] > self._best[0]:
                     self._best = returns[top], actions[:, :, top].copy()
-        return _padded(returns, len(candidates))
+            return _padded(returns, len(candidates))
+        return returns
 
     def scores(self, x: Array, candidates: Array, nearest: int = 1, risk: float = 1.0) -> Array:
         """Like `returns`, but where none is feasible, those that come closest get their returns.

@@ -103,6 +103,17 @@ def test_on_time_as_the_machine_slows_down_and_speeds_up(machine, planner):
         assert used[-3:].mean() >= 0.8 or not spends
 
 
+def test_decisions_that_use_no_model_say_nothing_of_its_pace(machine):
+    class Lazy(Guess):
+        def plan(self, problem, x, previous, rng):
+            if problem.t % 5:
+                return problem.follow(previous.shifted(problem))
+            return super().plan(problem, x, previous, rng)
+
+    used, _ = decisions(Lazy(), machine.model(), n=16)
+    assert used[5::5].min() >= 0.8 and used.max() <= 1.1
+
+
 def test_a_deadline_that_is_ample_gives_the_plan_of_an_ample_budget(machine):
     model = machine.model()
     for planner in ILQR(), CEM(samples=30):
