@@ -173,7 +173,7 @@ class Problem:
 
     def require_budget(self) -> None:
         if self.budget == math.inf and not self.clock:
-            raise InputError("this planner sizes itself from a budget or a deadline; give one")
+            raise InputError("this planner sizes itself from the budget; give one, or a deadline")
 
     @contextmanager
     def at_most(self, transitions: float) -> Iterator[None]:
