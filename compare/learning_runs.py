@@ -199,9 +199,8 @@ def design_learning(
             probe = BoundModel(seen, fitting.fit(quick, few_rows, 0, seen))
         # A model that does not learn stands beside the first learner, at that one's budget.
         leader = model if isinstance(model, Learner) else named_models[learners[0]]
-        budget, horizon = _usual_limits(leader, task)
-        discrete = isinstance(task.actions, Discrete)
-        usual = defaults.LEARN_DISCRETE_PLANNER if discrete else defaults.LEARN_PLANNER
+        usual, budget, horizon = _defaults(leader, task)
+        usual = defaults.DISCRETE_PLANNER if isinstance(task.actions, Discrete) else usual
         for label, planner in (named_planners or experiment.named("planner", usual)).items():
             for conditions in grid(planner, budgets, horizons or horizon, [budget], **settings):
                 row = labels(task_label, bound, conditions, model=model_label, planner=label)
@@ -220,11 +219,12 @@ def design_learning(
     return experiment
 
 
-def _usual_limits(learner: Model, task: Task) -> tuple[int, int | None]:
-    """The default budget and horizon."""
+def _defaults(learner: Model, task: Task) -> tuple[str, int, int | None]:
+    """The planner, the budget and the horizon."""
     if isinstance(learner, Guided) and learner.value:
-        return defaults.GUIDED_BUDGET, min(task.horizon, defaults.GUIDED_HORIZON)
-    return defaults.LEARN_BUDGET, None
+        horizon = min(task.horizon, defaults.GUIDED_HORIZON)
+        return defaults.GUIDED_PLANNER, defaults.GUIDED_BUDGET, horizon
+    return defaults.LEARN_PLANNER, defaults.LEARN_BUDGET, None
 
 
 def learn(

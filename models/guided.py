@@ -28,7 +28,9 @@ from tasks import InputError, Task
 from tasks.settings import Array, Between, Count
 
 PER_ROW = 600  # simulated transitions for each new real one
-LEARNED_LENGTH = 100  # steps of a rollout in a learned model, whose errors compound
+LEARNED_LENGTH = 300  # steps of a rollout in a learned model, whose errors compound
+# The first policy settles on a gait that suits a poor model, so a new one starts at so many rows.
+RESTART_ROWS, RESTART_TRAINING = 4000, 1_200_000
 MARGIN = 0.3  # it is trusted this share of the data's range beyond them
 MOST_CHOICES = 2048
 START_SEEDS = range(2_000_000_000, 2_000_000_500)  # far from the seeds of any table
@@ -46,7 +48,9 @@ class Guided(Wrapper, Learner):
     proposals: Share = 0.3  # the share of the budget for the policy's rollouts; 0 is no policy
     training: Count | None = None  # simulated transitions in a fit; by default 600 a new row
     discount: Discount | None = None  # by default 0.99, or 0.995 if episodes can end early
-    hidden: Width | None = None  # units in each of two layers; by default 64, or 128 if nx > 8
+    hidden: Width | None = (
+        None  # units a layer; by default 64, and 128 for a value of over 8 inputs
+    )
 
     def validate(self) -> None:
         if not isinstance(self.model, Model):
@@ -74,22 +78,25 @@ class Guided(Wrapper, Learner):
             inner = fit(data, rng, task)
         dynamics = inner.bind(task)
         features = features_that_matter(dynamics, data, rng)
-        if not (earlier and set(features) <= set(map(tuple, earlier.critic.features.tolist()))):
-            earlier = self.untrained(features, data, dynamics, rng)
+        wanted = PER_ROW * (len(data) - (earlier.rows if earlier else 0))
+        trained = earlier.trained if earlier else 0
+        if earlier and not earlier.suits(features, len(data)):
+            earlier, wanted = None, max(wanted, min(PER_ROW * len(data), RESTART_TRAINING))
+        earlier = earlier or self.untrained(features, data, dynamics, rng)
 
         actor = Policy(earlier.actor.network.copy(), earlier.actor.log_std.copy())
         critic, region = (
             earlier.critic.copy(),
-            self.region(data, dynamics.task, earlier.critic, rng),
+            self.region(data, dynamics.task, earlier, rng),
         )
-        done = earlier.trained // ppo.TRANSITIONS
-        more = ceil((self.training or PER_ROW * (len(data) - earlier.rows)) / ppo.TRANSITIONS)
+        done, more = earlier.iterations, ceil((self.training or wanted) / ppo.TRANSITIONS)
         usual = 0.995 if dynamics.task.defines("done") else 0.99
         gamma = usual if self.discount is None else self.discount
         ppo.train(actor, critic, dynamics, region, gamma, range(done, done + more), rng)
         return GuidedModel(
             model=inner, system=data.system, actor=actor, critic=critic, value=self.value,
-            proposals=self.proposals, rows=len(data), trained=(done + more) * ppo.TRANSITIONS,
+            proposals=self.proposals, rows=len(data), iterations=done + more,
+            trained=trained + more * ppo.TRANSITIONS,
         )  # fmt: skip
 
     def untrained(
@@ -98,8 +105,8 @@ class Guided(Wrapper, Learner):
         space, choices = dynamics.task.actions, data.system.choices
         if choices > MOST_CHOICES:
             raise InputError(f"guided takes up to {MOST_CHOICES:,} actions, not {choices:,}")
-        hidden = [self.hidden or (128 if data.system.nx > 8 else 64)] * 2
-        actor, critic = (Network.new(rng, features, hidden, n) for n in (choices or space.size, 1))
+        actor = Network.new(rng, features, [self.hidden or 64] * 2, choices or space.size)
+        critic = Network.new(rng, features, [self.hidden or (128 if len(features) > 8 else 64)] * 2)
         for network in actor, critic:
             network.standardise_inputs(with_time(data.x, data.t))
         some = data[rng.integers(len(data), size=500)]  # so that the reward's units do not matter
@@ -111,7 +118,7 @@ class Guided(Wrapper, Learner):
         return GuidedModel(model=self.model, system=data.system, actor=policy, critic=critic)
 
     def region(
-        self, data: Dataset, task: Task, critic: Network, rng: np.random.Generator
+        self, data: Dataset, task: Task, earlier: "GuidedModel", rng: np.random.Generator
     ) -> ppo.Region:
         """Whole episodes on equations; on a fit, short branches that stay close to its data."""
         core = innermost(self.model)
@@ -120,13 +127,14 @@ class Guided(Wrapper, Learner):
             starts = np.array([world.reset(seed) for seed in START_SEEDS])
             return ppo.Region(with_time(starts, 0), task.steps)
         z, seen = with_time(data.x, data.t), np.vstack([data.x, data.x_next])
-        # Most starts are the best of four states, since a fallen robot has little to teach.
-        best = z[critic(z)[:, 0].argsort()[rng.integers(len(z), size=(4, 8000)).max(axis=0)]]
-        starts = np.vstack([best, rng.choice(z, 1000), rng.choice(z[data.t == data.t.min()], 1000)])
+        starts = rng.choice(z[data.t == data.t.min()], 4000)
+        if earlier.iterations:  # half are the best of four, as a fallen robot has little to teach
+            ranks = rng.integers(len(z), size=(4, len(starts))).max(axis=0)
+            starts = np.vstack([starts, z[earlier.critic(z)[:, 0].argsort()[ranks]]])
         margin = MARGIN * np.ptp(seen, axis=0) + 1e-6 * (1 + np.abs(seen[0]))
         margin[list(task.angles)] = np.inf
         low, high = seen.min(axis=0) - margin, seen.max(axis=0) + margin
-        return ppo.Region(starts, LEARNED_LENGTH, low, high)
+        return ppo.Region(starts, min(LEARNED_LENGTH, task.steps), low, high)
 
 
 class GuidedModel(Wrapper):
@@ -138,7 +146,8 @@ class GuidedModel(Wrapper):
     value: bool = True
     proposals: Share = 0.3
     rows: int = 0  # of real data so far
-    trained: int = 0  # simulated transitions so far
+    iterations: int = 0  # of PPO, on these networks
+    trained: int = 0  # simulated transitions so far, on these networks and any before them
 
     @property
     def label(self) -> str:
@@ -150,6 +159,11 @@ class GuidedModel(Wrapper):
         inputs = np.append(network.features[:, 0], self.critic.features[:, 0])
         if shapes != (choices or nu, (0 if choices else nu,), 1) or inputs.max() > nx:
             raise ValueError("the policy or the value does not fit the system")
+
+    def suits(self, features: Features, rows: int) -> bool:
+        """Whether training should carry on from these networks."""
+        has_inputs = set(features) <= set(map(tuple, self.critic.features.tolist()))
+        return has_inputs and not self.rows < RESTART_ROWS <= rows
 
     def bind(self, task: Task) -> Dynamics:
         dynamics = self.model.bind(task)

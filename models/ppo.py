@@ -122,7 +122,7 @@ def advantages(
     V_next[steps.done] = 0.0
     V_next[steps.outside] = V.min()
     A = steps.reward + gamma * V_next - V
-    lambda_ = np.clip(1 - 10 * (1 - gamma), 0.9, 0.97)  # its horizon is about a tenth of gamma's
+    lambda_ = max(1 - 10 * (1 - gamma), 0.9)  # its horizon is a tenth of gamma's
     for t in reversed(range(STEPS - 1)):
         A[t] += gamma * lambda_ * ~steps.last[t] * A[t + 1]
     return A.reshape(-1, 1), (V + A).reshape(-1, 1)

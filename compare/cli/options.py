@@ -172,14 +172,13 @@ def parser() -> Parser:
 
     command = add("learn", "Learn a model and plan on it, trial by trial (PETS).")
     command.sweeping(
-        defaults.LEARN_SEEDS, task=(defaults.LEARN_TASK,), planner=(defaults.LEARN_PLANNER,),
+        defaults.LEARN_SEEDS, task=(defaults.LEARN_TASK,), planner=(defaults.GUIDED_PLANNER,),
         model=(defaults.LEARN_MODEL,), budget=(defaults.GUIDED_BUDGET,),
     )  # fmt: skip
     command.epilog = (
-        f"{command.epilog} The default planner for discrete actions is "
-        f"{defaults.LEARN_DISCRETE_PLANNER}. guided plans at most {defaults.GUIDED_HORIZON} steps "
-        f"ahead by default. Other models have a default budget of {defaults.LEARN_BUDGET}, and "
-        "`--model pe` is plain PETS."
+        f"{command.epilog} On guided, the default horizon is {defaults.GUIDED_HORIZON}. On other "
+        f"models the defaults are {defaults.LEARN_PLANNER} and a budget of {defaults.LEARN_BUDGET}"
+        f", so `--model pe` is plain PETS. Discrete actions get {defaults.DISCRETE_PLANNER}."
     )
     command.number(
         "--trials", "the trials after the first, random one", shown=defaults.LEARN_TRIALS
