@@ -24,6 +24,7 @@ def test_imports_point_one_way(package):
 def test_the_planners_folder_holds_the_interface_and_the_algorithms():
     files = {file.stem for file in (Path(__file__).parent.parent / "planners").glob("*.py")}
     assert {name for name in files if name[0] != "_"} - PLANNERS.keys() == {
+        "clock",
         "plan",
         "planner",
         "problem",

@@ -52,8 +52,8 @@ def test_workers_play_the_same_episodes_as_this_process():
 
 
 def test_a_learned_model_nears_the_known_one():
-    env = gymnasium.make("Pendulum-v1", max_episode_steps=60)
-    rows = learn(env, "cem", 20_000, models="ridge", trials=3, jobs=1, progress=False).frame
+    task = "gym:Pendulum-v1(steps=60, true_state=True)"
+    rows = learn(task, "cem", 20_000, models="ridge", trials=3, jobs=1, progress=False).frame
     last = rows[rows.trial == 3].set_index("model")["return"]
     assert last["ridge"] == pytest.approx(last["known"], rel=0.15, abs=5)
 
