@@ -28,6 +28,7 @@ from tasks.seeding import seeded_globals
 from tasks.settings import Between, require
 from tasks.threads import own_threads
 
+QUIET_SECONDS = 15  # between two lines of progress in a log
 Key = tuple[Any, ...]
 Jobs = Annotated[int, Between(1, 1024, "from 1 to 1,024")]
 
@@ -176,7 +177,7 @@ class Runner:
 
 
 def with_progress(items: Any, total: int, show: bool, unit: str) -> Generator[Any, None, None]:
-    """A bar with the time left; in a log, a line for each tenth."""
+    """A bar with the time left; in a log, a line at most for each tenth, and not too often."""
     if not (show and total):
         yield from items
         return
@@ -187,10 +188,14 @@ def with_progress(items: Any, total: int, show: bool, unit: str) -> Generator[An
         speed_estimate_period=120, disable=not (console.is_terminal or console.is_jupyter),
     )  # fmt: skip
     with bar:
-        task = bar.add_task("", total=total)
+        task, said = bar.add_task("", total=total), 0.0
         for done, item in enumerate(items, 1):
             yield item
             bar.advance(task)
-            if bar.disable and 10 * done // total > 10 * (done - 1) // total and done < total:
-                left = (bar.tasks[0].elapsed or 0) * (total - done) / done
+            elapsed, tenth = (
+                bar.tasks[0].elapsed or 0,
+                10 * done // total > 10 * (done - 1) // total,
+            )
+            if bar.disable and tenth and done < total and elapsed >= said + QUIET_SECONDS:
+                left, said = elapsed * (total - done) / done, elapsed
                 print(f"{done}/{total} {unit}, about {left:.0f} s left", file=sys.stderr)

@@ -17,7 +17,6 @@ from tasks.settings import Array
 
 Line = tuple[str, str, float]  # planner, model and budget
 Column = tuple[str, dict[Any, str]]  # its heading, and its text in each row
-NOTE = "Each cell gives the mean return over the seeds ± its 95% confidence interval"
 MOST_TRIALS, INTERVALS = 40, 20  # with more trials, a row of the table is a span of real steps
 STYLES = "-", "-.", ":"  # for several learners under one planner
 
@@ -28,7 +27,13 @@ class Curves:
     def __init__(self, rows: pd.DataFrame) -> None:
         setting, self.horizons = rows.iloc[0].to_dict(), rows["horizon"].nunique()
         self.title = title(setting | ({"horizon": None} if self.horizons > 1 else {}))
-        self.lines = cells_of(rows)
+        self.lines, self.seeds = cells_of(rows), rows["seed"].nunique()
+        self.note = "Each cell gives " + (
+            "the mean return over the seeds ± its 95% confidence interval"
+            if self.seeds > 1
+            else "the return of one seed"
+        )
+        self.note += ", and the success rate." if rows["success"].notna().any() else "."
         for cell in self.lines.values():  # older folders have no column of real steps
             spent = cell.rows.sort_values("trial").groupby("seed")["steps"].cumsum()
             cell.rows = cell.rows.assign(spent=spent)
@@ -57,14 +62,14 @@ class Curves:
             if line in self.learners:
                 spent = cell.ok.groupby("trial")["spent"].mean().map("{:,.0f}".format)
                 columns.append(("its real\nsteps", spent.to_dict()))
-        note = f"{NOTE}, and the success rate. With a learned model, trial 0 acts at random."
+        note = f"{self.note} With a learned model, trial 0 acts at random."
         return _table(f"{self.title}: return by trial", "trial", columns, [note])
 
     def _by_steps(self) -> Table:
         most = max(self.lines[line].ok["spent"].max() for line in self.learners)
         span = MaxNLocator(INTERVALS, integer=True, steps=[1, 2, 5, 10]).tick_values(0, most)[1]
         columns: list[Column] = []
-        notes = [f"{NOTE}. A seed's return is the mean of its trials that ended in that span."]
+        notes = [f"{self.note} A seed's return is the mean of its trials that ended in that span."]
         for line, cell in self.lines.items():
             if line in self.learners:
                 spans = cell.ok.groupby(np.ceil(cell.ok["spent"] / span) * span)
@@ -140,10 +145,9 @@ def learning_figure(all_curves: list[Curves]) -> Figure:
         ax.set(xlabel="real steps taken by the end of the trial", ylabel="return of that trial")
         ax.set_title(plain(curves.title))
         if ax.lines:
-            key = "Lines are means, and dots single seeds."
-            if not all(cell.feasible for cell in scored.values()):
-                key += f"\n{CROSSES}"
-            ax.legend(loc="best", title=key, fontsize=11, title_fontsize=11)
+            key = ["Lines are means, and dots single seeds."] if curves.seeds > 1 else []
+            key += [] if all(cell.feasible for cell in scored.values()) else [CROSSES]
+            ax.legend(loc="best", title="\n".join(key), fontsize=11, title_fontsize=11)
     return figure
 
 
