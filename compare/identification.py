@@ -14,7 +14,8 @@ from compare.report.results import write_report
 from compare.specs import resolve
 from compare.storage.logs import read_transitions
 from compare.storage.logs.columns import Names, matching
-from models import Dataset, Learner, Model, save_model
+from models import Dataset, Guided, Learner, Model, save_model
+from models.model import innermost
 from tasks import TASKS, InputError
 from tasks.settings import Whole, require
 
@@ -73,7 +74,7 @@ def fit(
 ) -> Fit:  # fmt: skip
     """`log` is a `Dataset`, or what `read_transitions` takes, as are the other keywords."""
     label, learner = resolve("model", model)
-    if not isinstance(learner, Learner):
+    if not isinstance(core := innermost(learner), Learner):
         raise InputError(f"{label} cannot learn; choose pe, d, p, de, ridge or identified")
     require("the seed", seed, Whole)
     data = log if isinstance(log, Dataset) else read_transitions(log, **columns)
@@ -83,8 +84,11 @@ def fit(
         task = TASKS[data.system.task]()
     data = _with_angles(data.for_task(task, "the log") if task else data, angles)
 
+    if isinstance(learner, Guided) and task is None:
+        raise InputError(f"{label} learns a value for a task; give --task, or fit {core.label}")
+
     training, held_out = hold_out(data)
-    test = Assessment(fitting.fit(learner, training, seed, task), held_out, task)
+    test = Assessment(fitting.fit(core, training, seed, task), held_out, task)  # needs no value
     verdict = _verdict(test, training, data)
     return Fit(fitting.fit(learner, data, seed, task), data, test, verdict)
 

@@ -33,6 +33,13 @@ def fitted(log, model=LINEAR, state=("position", "speed"), **options):
     return fit(log, model, state=state, action="force", **options)
 
 
+def test_guided_needs_a_task_and_a_model_that_learns():
+    with pytest.raises(InputError, match="give --task, or fit pe"):
+        fitted(cart(), "guided")
+    with pytest.raises(InputError, match="cannot learn"):
+        fitted(cart(), "guided(model=known)", task="pendulum")
+
+
 def test_a_good_fit_has_no_verdict_and_keeps_the_names():
     result = fitted(cart())
     assert (result.useless, result.verdict) == (False, [])
