@@ -68,7 +68,7 @@ def collect(task: Task, rows: int, seed: int = 0, noise: float = 0.0, push: floa
 
 
 def view_for(model: Any, task: Task, data: Dataset | None = None) -> Task:
-    """The task as this model meets it: an environment is a black box to whatever learns it."""
+    """The task as this model meets it: an environment may be a black box to what learns it."""
     core = innermost(model)
     if not (isinstance(task, GymTask) and isinstance(core, Model)):
         return task
@@ -77,8 +77,8 @@ def view_for(model: Any, task: Task, data: Dataset | None = None) -> Task:
     if isinstance(core, Learner):
         if data is not None:
             return data.view_of(task)
-        has_table = task.states and not (task.reward_function or task.done_function)
-        return task if task.true_state or has_table else BlackBox.over(task)
+        if core.black_box and not (task.true_state or task.states):
+            return BlackBox.over(task)
     system = core.system if isinstance(core, Ensemble) else System.of(task)
     return system.view_of(task, rewarded=isinstance(model, LearnedReward))
 
@@ -110,7 +110,7 @@ def fit(
 
 
 def _warn_if_blind_to_time(model: Model, data: Dataset, task: Task | None) -> None:
-    if not (task and task.time_varying and isinstance(model, Ensemble)):
+    if not (task and task.time_varying and isinstance(innermost(model), Ensemble)):
         return
     w = np.zeros(task.noise_size)
 
@@ -142,6 +142,8 @@ def ready(
     """The model itself, or for a learner its fit: from the cache, if the data are the same."""
     if not isinstance(model, Learner):
         return model
+    if isinstance(task, GymTask) and task.observations_only:
+        task = view_for(model, task)
     data = collect(task, model.data, seed, **disturbances) if data is None else data.for_task(task)
     # Only of planlab's own ensembles is it known that they read nothing but the data.
     if type(model) not in MODELS.values() or not isinstance(model, PE | Ridge):

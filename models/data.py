@@ -33,7 +33,7 @@ class System(NamedTuple):
         """The task, or its black box if these states are not the environment's true ones."""
         if not isinstance(task, GymTask) or task.true_state:
             return task
-        if task.opaque or task.reward_function or task.done_function or self.nx != task.size:
+        if task.observations_only or self.nx != task.size:
             return BlackBox.over(task)
         seen = BlackBox.over(task)
         return seen if rewarded and self.nx == seen.size else task
@@ -64,6 +64,8 @@ class Dataset:
 
     @classmethod
     def of(cls, task: Task, episodes: Sequence[Any]) -> "Dataset":
+        if isinstance(seen := getattr(episodes[0], "task", None), BlackBox):  # as a learner met it
+            task = seen
         parts = [
             (e.states[:-1], e.actions, e.states[1:], np.arange(len(e.actions))) for e in episodes
         ]

@@ -1,6 +1,6 @@
 """`Learner`: the settings of a model that must first be fitted to data."""
 
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 
@@ -19,6 +19,9 @@ class Learner(Model):
     """Subclass this with `fit` to put a learning method of your own under every planner."""
 
     data: Rows = 5000  # transitions to collect, when none are given
+
+    # Whether it meets every Gymnasium environment as a black box, even one whose state is known.
+    black_box: ClassVar[bool] = False
 
     def fit(self, data: Dataset, rng: np.random.Generator, task: Task | None = None) -> Model:
         """The model of these transitions."""

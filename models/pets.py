@@ -48,6 +48,8 @@ class PE(Learner):
     weight_decay: NonNegative | None = None  # decoupled, as in AdamW
     patience: Count = 5  # rounds without progress that halve the rate; the fourth time stops
 
+    black_box = True
+
     def fit(self, data: Dataset, rng: np.random.Generator, task: Task | None = None) -> Ensemble:
         return self._train(None, data, rng)
 

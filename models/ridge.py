@@ -31,6 +31,8 @@ class Ridge(Learner):
     propagation: Propagation = "tsinf"
     particles: Particles = 5
 
+    black_box = True
+
     def fit(self, data: Dataset, rng: np.random.Generator, task: Task | None = None) -> Ensemble:
         normaliser, nx = Normaliser.of(data), data.system.nx
         n = len(normaliser.features)

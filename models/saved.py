@@ -73,7 +73,7 @@ def _restored(plain: Any, arrays: dict[str, Array]) -> Any:
 
 
 def save_model(model: Model, path: str | Path) -> None:
-    if (content := model_bytes(model)) is None:
+    if type(model) is Known or (content := model_bytes(model)) is None:
         raise InputError(f"{model.label} cannot be saved; only what a built-in `fit` gives can")
     Path(path).write_bytes(content)
 
@@ -105,10 +105,10 @@ def load_model(path: str | Path) -> Model:
     try:
         header = json.loads(str(arrays["planlab_model"]))
         if (version := header.pop("format")) <= FORMAT:
-            model = (
+            model: Any = (
                 _format_1(header, arrays) if version == 1 else _restored(header["model"], arrays)
             )
-            _check(model, model.system)  # type: ignore[attr-defined]
+            _check(model, model.system)
     except (KeyError, TypeError, ValueError, AttributeError, IndexError, RecursionError):
         raise InputError(f"{path} is damaged; fit the model again") from None
     if version > FORMAT:

@@ -58,6 +58,12 @@ class GymTask(Task):
         """By how much more than rounding the model's reward may be off."""
         return 0.0
 
+    @property
+    def observations_only(self) -> bool:
+        """Whether no model can be learned of this task's own state, but only of its black box."""
+        given = self.reward_function or self.done_function
+        return not self.true_state and bool(self.opaque or given)
+
     def environment(self) -> Any:
         """A new one, with this task's settings."""
         env = self.factory.make()

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from compare import cli, learn, pets, run_episode, sweep
+from compare import cli, fitting, learn, pets, run_episode, sweep
 from compare.learning import trial_seed
 from compare.report.results import Results
 from compare.storage import store
-from models import Ridge, load_model
+from models import Dataset, Known, Learner, Ridge, load_model
 from planners import CEM, UCT
 from tasks import InputError
 from tasks.gym import gym_task
@@ -84,10 +84,17 @@ LINEAR = 'ridge(features="linear", particles=1)'
 
 
 @pytest.fixture
-def ledge(desk):
+def ledge(desk, monkeypatch):
+    monkeypatch.setattr(Results, "figures", lambda *_, **__: {})  # which take most of the time
     Path("ledge.py").write_text(LEDGE)
     exec(LEDGE, names := {"__name__": __name__})
     return names["Ledge"]
+
+
+@pytest.fixture
+def brief_fits(monkeypatch):
+    """For tests that runs repeat, however little they learn."""
+    monkeypatch.setattr("models.rewards.MOST_UPDATES", 60)
 
 
 def command(*more, out="out", model=LINEAR):
@@ -132,7 +139,7 @@ def test_a_given_reward_is_compiled_and_planned_on(ledge):
 
 
 @pytest.mark.parametrize("model", [LINEAR, "ledge.py:Averaging"])
-def test_a_stopped_run_goes_on_to_the_same_numbers(ledge, model, capsys):
+def test_a_stopped_run_goes_on_to_the_same_numbers(ledge, brief_fits, model, capsys):
     assert command("--trials", 5, out="calm", model=model) == 0
     Path("stop").touch()
     assert command("--trials", 4, model=model) == 130
@@ -146,7 +153,7 @@ def test_a_stopped_run_goes_on_to_the_same_numbers(ledge, model, capsys):
     assert f"return {numbers('out')[-1][store.COLUMNS.index('return')]:.5g}" in said[-1]
 
 
-def test_files_that_are_ahead_of_the_rows_or_lost_change_nothing(ledge, capsys):
+def test_files_that_are_ahead_of_the_rows_or_lost_change_nothing(ledge, brief_fits, capsys):
     assert command("--trials", 4) == 0
     whole, lines = numbers("out"), Path("out/episodes.csv").read_text().splitlines(keepends=True)
     for kept in 5, 4:  # killed before the last row; and rows removed by hand
@@ -157,13 +164,13 @@ def test_files_that_are_ahead_of_the_rows_or_lost_change_nothing(ledge, capsys):
     assert "transitions.npz is missing or damaged" in capsys.readouterr().err
 
 
-def test_a_run_goes_on_though_no_seed_fixes_the_environment(ledge):
+def test_a_run_goes_on_though_no_seed_fixes_the_environment(ledge, brief_fits):
     for trials in 1, 2:
         task, options = "ledge.py:Unseedable(steps=12)", {"models": LINEAR, "out": "out"}
         assert len(learn(task, "cem", 500, trials=trials, **options).frame) == trials + 1
 
 
-def test_steps_end_a_run_and_its_last_model_plays_the_last_trial_again(ledge, capsys):
+def test_steps_end_a_run_and_its_last_model_plays_the_last_trial_again(ledge, brief_fits, capsys):
     assert command("--steps", 100) == 0
     rows = Results.load("out").frame
     assert rows["real_steps"].tolist() == rows["steps"].cumsum().tolist()
@@ -200,8 +207,28 @@ def test_a_named_model_plays_every_start_and_a_refusal_is_one_row():
     [("Pendulum-v1", {}, 3), ("Pendulum-v1", {"true_state": True}, 2), ("FrozenLake-v1", {}, 1)],
 )
 def test_what_a_learner_sees(name, keywords, size):
-    episode, _ = next(pets(gym_task(name, steps=20, **keywords), CEM(), Ridge()))
-    assert episode.states.shape[1] == size
+    episode, _ = next(pets(task := gym_task(name, steps=20, **keywords), CEM(), Ridge()))
+    assert episode.states.shape[1] == size == Dataset.of(task, [episode]).system.nx
+
+
+def test_a_learner_of_your_own_gets_the_true_state_unless_it_asks_for_a_black_box():
+    class Weigher(Learner):
+        def fit(self, data, rng, task):
+            assert data.x.shape[1] == 2
+            return Known(mass=task.mass)
+
+    class Blind(Weigher):
+        black_box = True
+
+    task = gym_task("Pendulum-v1", steps=10, horizon=2)
+    _, (episode, model) = itertools.islice(pets(task, CEM(), Weigher(), 100), 2)
+    assert model == Known(mass=1.0) and episode.states.shape[1] == 2
+    assert next(pets(task, CEM(), Blind()))[0].states.shape[1] == 3
+
+
+def test_a_fit_for_a_task_with_a_given_reward_is_of_its_observations():
+    task = gym_task("Pendulum-v1", steps=10, reward=lambda x, u, x_next: x_next[0])
+    assert fitting.ready(Ridge(features="linear", data=20), task).system.nx == 3
 
 
 def test_curves_stand_above_each_seeds_own_real_steps():
@@ -217,3 +244,5 @@ def test_curves_stand_above_each_seeds_own_real_steps():
     assert line.get_ydata() == pytest.approx(line.get_xdata())
     last = results.tables()[0].rows[-1]  # the trials from 560 to 600, and those at 575 and 600
     assert last[0] == "600" and last[1].startswith("584")
+    assert "interval" in results.tables()[0].notes[0]
+    assert "interval" not in Results(store.as_frame(trials(0, 10, 3))).tables()[0].notes[0]

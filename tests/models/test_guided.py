@@ -123,6 +123,15 @@ def test_it_carries_on_inside_a_learned_model_and_is_saved_whole(tmp_path):
     assert total(task, ICEM(), loaded) == total(task, ICEM(), second)
 
 
+def test_it_passes_on_the_warning_that_an_ensemble_cannot_see_time():
+    class Windy(Slide):
+        def dynamics(self, x, u, w, t):
+            return A @ x + B @ u + 0.01 * t
+
+    with pytest.warns(UserWarning, match="change with t"):
+        fitting.ready(Guided(model=Ridge(data=50), training=1), Windy())
+
+
 def test_the_networks_read_only_what_matters():
     class Runner(Task):
         wall: float = 1e30
@@ -160,3 +169,5 @@ def test_names_and_refusals():
 def test_it_is_saved_with_known_dynamics(tmp_path):
     save_model(fitted(Slide()), tmp_path / "model.npz")
     assert load_model(tmp_path / "model.npz") == fitted(Slide())
+    with pytest.raises(InputError, match="cannot be saved"):  # by itself, it could not be loaded
+        save_model(Known(), tmp_path / "known.npz")
