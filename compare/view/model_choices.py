@@ -10,6 +10,7 @@ from models import Dynamics, Known, Model, Ridge
 from models.known import NoDynamics
 from tasks import InputError, Linear, Task
 from tasks.errors import explain
+from tasks.gym import GymTask
 
 KINDS = ("known", "wrong", "learned")
 ERROR = 1.5  # the wrong model is out by this factor
@@ -55,6 +56,8 @@ def model_choices(task: Task, given: Model, noise: float) -> dict[str, ModelChoi
     for kind in (kind for kind in KINDS if kind not in found):
         try:
             model = makers[kind](task)
+            if isinstance(task, GymTask) and task.observations_only and kind == "learned":
+                raise InputError("it would see the observations alone; start with --model ridge")
             matrices = kind == "wrong" and isinstance(task, Linear)  # which make a poor label
             label = f"known, with {ERROR} times B" if matrices else model.label
             dynamics = ready(model, task, noise=noise).bind(task)

@@ -11,6 +11,7 @@ from compare import cli, fitting, learn, pets, run_episode, sweep
 from compare.learning import trial_seed
 from compare.report.results import Results
 from compare.storage import store
+from compare.view.model_choices import model_choices
 from models import Dataset, Known, Learner, Ridge, load_model
 from planners import CEM, UCT
 from tasks import InputError
@@ -229,6 +230,7 @@ def test_a_learner_of_your_own_gets_the_true_state_unless_it_asks_for_a_black_bo
 def test_a_fit_for_a_task_with_a_given_reward_is_of_its_observations():
     task = gym_task("Pendulum-v1", steps=10, reward=lambda x, u, x_next: x_next[0])
     assert fitting.ready(Ridge(features="linear", data=20), task).system.nx == 3
+    assert not model_choices(task, Known(), 0.0)["learned"].dynamics  # no swap to another state
 
 
 def test_curves_stand_above_each_seeds_own_real_steps():
