@@ -47,6 +47,8 @@ STEPS_IF_UNLIMITED = 1000
 FIRST_PROBE_SEED = 2_000_000_000  # above any episode's
 PROBE_STEPS = 120  # over three episodes or more
 LONG_PROBE_STEPS = 2000  # for a model that is not exact, since its largest errors are rare
+PROBE_EPISODE = 50  # steps at most, so that the task's own do not decide which model it gets
+RARE = 0.002  # the share of steps at which such a model may be far off, as at an impact
 MISSING = ImportError, gymnasium.error.DependencyNotInstalled
 
 
@@ -112,8 +114,8 @@ def _adapt(env: Any, factory: Factory, settings: dict[str, Any]) -> GymTask:
     if kind and not why:
         try:
             task = kind.of(factory, env, **settings)
-            every_step_counts = task.tolerance and not task.outliers
-            why = disagreement(task, LONG_PROBE_STEPS if every_step_counts else PROBE_STEPS)
+            steps = LONG_PROBE_STEPS if task.tolerance and not task.outliers else PROBE_STEPS
+            why = disagreement(task.replace(steps=PROBE_EPISODE), steps)
         except InputError as error:  # the environment takes values that the equations do not
             why = str(error)
         if not why:
@@ -161,7 +163,8 @@ def candidate(env: Any) -> tuple[type[GymTask] | None, str]:
 
 def disagreement(task: GymTask, steps: int = PROBE_STEPS) -> str:
     """Where the model and the environment first differ under random actions; empty if nowhere."""
-    rng, world, done, misses = np.random.default_rng(0), task.world(), True, 0
+    rng, world, done = np.random.default_rng(0), task.world(), True
+    wrong_rewards, wrong_ends, rare = 0, 0, RARE if task.tolerance else 0.0
     for i in range(steps):
         if done or world.t == steps // 3:
             x = world.reset(FIRST_PROBE_SEED + i)
@@ -170,10 +173,12 @@ def disagreement(task: GymTask, steps: int = PROBE_STEPS) -> str:
         x, reward, done = world.step(u)
         if not task.same_state(x_model, x):
             return f"the state differs after step {world.t}"
-        misses += not abs(reward_model - reward) <= task.tolerance + 1e-5 * max(1.0, abs(reward))
-        if misses > task.outliers * steps:
+        tolerance = task.tolerance + 1e-5 * max(1.0, abs(reward))
+        wrong_rewards += not abs(reward_model - reward) <= tolerance
+        wrong_ends += done_model != done and world.t < task.steps
+        if wrong_rewards > max(rare, task.outliers) * steps:
             return f"step {world.t} gives reward {reward:.6g}, not {reward_model:.6g}"
-        if done_model != done and world.t < task.steps:
+        if wrong_ends > rare * steps:
             return f"the episode {'ends' if done else 'goes on'} at step {world.t}"
     return ""
 
