@@ -150,10 +150,11 @@ class Hybrid(Planner):
                 wanted = problem.horizon
 
     def prepare(self, problem: Problem, x: Array) -> None:
-        if not self.fallback(problem):
-            REFINER.prepare(problem, x)
-            with problem.at_most(20 * REFINER.iteration_cost(problem)):
-                self.plan(problem, x, None, np.random.default_rng(0))
+        if fallback := self.fallback(problem):
+            return fallback.prepare(problem, x)
+        REFINER.prepare(problem, x)
+        with problem.at_most(20 * REFINER.iteration_cost(problem)):
+            self.plan(problem, x, None, np.random.default_rng(0))
 
     def fallback(self, problem: Problem) -> Planner | None:
         if problem.discrete:

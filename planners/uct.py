@@ -18,7 +18,7 @@ from planners.plan import Plan
 from planners.planner import Planner, too_small
 from planners.problem import Problem
 from planners.search import graph, stepper, violations
-from planners.search.graph import Graph, GraphPlan, grow_graph
+from planners.search.graph import Graph, GraphPlan, back_up_everywhere, grow_graph
 from planners.search.stepper import Stepper, copy, same
 from planners.search.tree import (
     Node,
@@ -81,6 +81,11 @@ class UCT(Planner):
                 return GraphPlan(problem, table, self.choose, model.grid())
             tree = grow_tree(search, problem, previous, model, settings)
             return TreePlan(problem, tree, self.choose)
+
+    def prepare(self, problem: Problem, x: Array) -> None:
+        Tree.rooted_at(x, 0, problem.nu).subtree(0)  # a tree is kept only near the episode's end
+        if self.merge and problem.states:
+            back_up_everywhere(Graph.empty(1, problem.nx, 1, 1, False))
 
     @property
     def sized(self) -> bool:

@@ -10,9 +10,9 @@ import pytest
 from compare import Controller
 from models import Known
 from models.dynamics import Window
-from planners import CEM, DDP, ICEM, ILQR, LQR, UCT, Collocation, Hybrid, Random
+from planners import CEM, DDP, ICEM, ILQR, LQR, UCT, Collocation, Hybrid, Problem, Random
 from planners.clock import compile_seconds
-from tasks import InputError, Linear, PointMass
+from tasks import Frozenlake, InputError, Linear, PointMass
 
 RNG = np.random.default_rng(0)
 X, U, T = RNG.normal(size=(9, 2)), RNG.uniform(-1, 1, (9, 1)), np.arange(9)
@@ -138,6 +138,16 @@ def test_derivatives_that_a_planner_reaches_only_later_are_compiled_on_construct
     compiled = compile_seconds()
     controller.dynamics.hessians(X, U, T)
     assert compile_seconds() == compiled
+
+
+@pytest.mark.parametrize("planner", [UCT(), Hybrid()], ids=str)
+def test_what_a_search_needs_only_later_is_prepared(planner, monkeypatch):
+    """A tree is first reused near the end, and a graph is swept only after a long search."""
+    run = set()
+    monkeypatch.setattr("planners.uct.Tree.subtree", lambda *_: run.add("subtree"))
+    monkeypatch.setattr("planners.uct.back_up_everywhere", lambda _: run.add("sweep"))
+    planner.prepare(Problem(Frozenlake()), np.zeros(Frozenlake().size))
+    assert run == {"subtree", "sweep"}
 
 
 def test_the_size_of_the_state_is_fixed():
