@@ -45,9 +45,7 @@ def resolve(kind: str, given: Any) -> tuple[str, Any]:
     if kind == "task" and name.startswith(GYM):
         return given.strip(), gym_task(name.removeprefix(GYM), **settings)
     if kind == "task" and name.startswith(MUJOCO):
-        from tasks.mujoco import ROBOTS  # which needs MuJoCo
-
-        known = {MUJOCO + key: robot for key, robot in ROBOTS.items()}
+        known = robots()
     if is_in_file(name):
         return given.strip(), resolve(kind, from_file(name, settings))[1]
     if kind == "model" and name.lower().endswith(".npz"):
@@ -60,6 +58,12 @@ def resolve(kind: str, given: Any) -> tuple[str, Any]:
         )
         raise InputError(f"there is no {kind} '{name}'; {mend}")
     return given.strip(), known[name.lower()](**settings)
+
+
+def robots() -> dict[str, Any]:
+    from tasks.mujoco import ROBOTS  # which needs MuJoCo
+
+    return {MUJOCO + name: robot for name, robot in ROBOTS.items()}
 
 
 def summary(cls: type) -> str:

@@ -11,7 +11,7 @@ from tasks.settings import Array
 class Arm(MujocoTask):
     """Bring the tip of an arm to a goal, and hold it there."""
 
-    goal: tuple[float, float, float] = (0.1, 0.4, 0.7)
+    goal: tuple[float, float, float] = (0.1, 0.4, 0.7)  # for the tip, in metres
 
     xml = "arm.xml"
     substeps = 4
