@@ -15,7 +15,7 @@ from models.dynamics import Window
 from planners import Plan, Planner, PlanningError, clock
 from planners.clock import LATE, compile_seconds
 from planners.problem import Meter
-from tasks import InputError, Simulation, World
+from tasks import InputError, Simulation, Task, World
 from tasks.seeding import SeededWorld
 from tasks.settings import Array
 from tasks.task import as_real
@@ -84,9 +84,11 @@ class RecedingHorizon:
         try:
             x = np.atleast_1d(as_real(given))
         except (TypeError, ValueError):
-            raise InputError(f"a state must be {task.size} real numbers, not {given!r}") from None
+            fault = f"a state must be {task.size} real numbers, not {given!r}"
+            raise InputError(fault + _how_to_make_a_state(task)) from None
         if x.shape != (task.size,):
-            raise InputError(f"a state of {task.label} has shape {(task.size,)}, not {x.shape}")
+            fault = f"a state of {task.label} has shape {(task.size,)}, not {x.shape}"
+            raise InputError(fault + _how_to_make_a_state(task))
         if not all(map(math.isfinite, numbers := x.tolist())):
             raise InputError(f"a state must hold finite numbers, not {numbers}")
         if deviation := self.conditions.sensor_noise:
@@ -132,6 +134,11 @@ class RecedingHorizon:
 
     def _why_over(self) -> str:
         return f"the {self.steps} steps of {self.dynamics.task.label} are over; call reset()"
+
+
+def _how_to_make_a_state(task: Task) -> str:
+    is_robot = hasattr(type(task), "physics_of")  # by name, since `MujocoTask` needs MuJoCo
+    return "; pass task.state(data), or task.state(qpos, qvel)" if is_robot else ""
 
 
 def at_rest(dynamics: Dynamics, steps: int) -> deque[Array]:

@@ -65,7 +65,7 @@ class Robot(GymTask, MujocoTask):
 
     def environment(self) -> Any:
         env = super().environment()
-        self.apply_settings(env.unwrapped.model)
+        self.apply_settings(env.unwrapped.model, env.unwrapped.data)
         return env
 
     def read(self, inner: Any, observation: Any, reward: float = 0.0, done: bool = False) -> Array:
@@ -165,7 +165,7 @@ class Pusher(Robot):
         return with_sensors(inner, lambda spec: add_offset_sensors(spec, cls.sensors, "object"))
 
     def physics_of(self, model: Any) -> Physics:
-        physics = super().physics_of(model)
+        physics = Physics(self.mjb, model, self.substeps, self.sensors)
         physics.lags[:] = True
         return physics
 

@@ -70,6 +70,7 @@ class ContactPhysics(Physics):
     ) -> None:  # fmt: skip
         super().__init__(mjb, model, substeps)
         self.with_centre, self.force_range, self.euler = with_centre, force_range, copy.copy(model)
+        self.size += 1 + with_centre
         self.euler.opt.integrator = mujoco.mjtIntegrator.mjINT_EULER
         self.euler.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_EULERDAMP
 

@@ -3,11 +3,12 @@
 A state is qpos, qvel and act, and then the readings of some sensors, which move nothing.
 """
 
+import copy
 import os
 import threading
 from collections.abc import Iterable
 from functools import cache, lru_cache
-from typing import Any
+from typing import Any, Self
 
 import mujoco
 import numpy as np
@@ -31,6 +32,11 @@ def _pool(size: int, process: int, caller: int) -> Rollout:
 @lru_cache(maxsize=16)
 def _scratch(mjb: Mjb, size: int, caller: int) -> list[Any]:
     return [mujoco.MjData(mjb.model) for _ in range(size)]
+
+
+def spare_data(mjb: Mjb) -> Any:
+    """This thread's `MjData` for the model or a copy of it, as a new one is slow to make."""
+    return _scratch(mjb, 1, threading.get_ident())[0]
 
 
 def _slices(names: Iterable[str], sizes: Iterable[int], first: int) -> dict[Any, slice]:
@@ -60,7 +66,14 @@ class Physics:
         ranges = map(range, model.sensor_adr[ids], model.sensor_adr[ids] + sizes)
         self.columns = np.array([column for span in ranges for column in span], int)
         self.lags = (model.sensor_needstage[ids] == mujoco.mjtStage.mjSTAGE_ACC).repeat(sizes)
+        self.size = self.first_sensor + len(self.columns)
         self.schedule = cache(self._schedule)
+
+    def with_model(self, model: Any) -> Self:
+        """For a copy with other parameters, in which everything is in the same place."""
+        other = copy.copy(self)
+        other.model = model
+        return other
 
     def roll(self, model: Any, x: Array, controls: Array, sense: bool) -> tuple[Array, Array]:
         """The states after each physics step, from x [N, any]; and `sensordata` before each."""
@@ -111,7 +124,7 @@ class Physics:
         The impulse gives the robot's whole mass a speed of 1, as near to the direction as the
         joints let the body move.
         """
-        model, data = self.model, _scratch(self.mjb, 1, threading.get_ident())[0]
+        model, data = self.model, spare_data(self.mjb)
         data.qpos = qpos
         mujoco.mj_fwdPosition(model, data)
         J, change = np.zeros((3, model.nv)), np.zeros((1, model.nv))

@@ -3,7 +3,7 @@
 import copy
 import inspect
 import sys
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from tasks.errors import InputError, explain, suggest
 from tasks.mujoco.mjb import Mjb
-from tasks.mujoco.physics import Physics
+from tasks.mujoco.physics import Physics, spare_data
 from tasks.settings import Array, Count, NonNegative, Positive
 from tasks.spaces import Box, Space
 from tasks.task import Numbers, Task
@@ -30,6 +30,16 @@ def _part(x: Array, parts: dict[Any, slice], kind: str, name: str | None) -> Arr
     if name not in parts:
         raise _unknown(kind, name, parts)
     return x[..., parts[name]]
+
+
+@lru_cache(maxsize=16)
+def _physics(mjb: Mjb, substeps: int, sensors: tuple[str, ...] | None) -> Physics:
+    """By default with all the named sensors but clocks, since each rollout sets the time."""
+    ids = np.flatnonzero(mjb.model.sensor_type != mujoco.mjtSensor.mjSENS_CLOCK)
+    named = [name for i in ids if (name := mjb.model.sensor(i).name)]
+    for name in {*(sensors or ())} - {*named}:
+        raise _unknown("sensor", name, named)
+    return Physics(mjb, mjb.model, substeps, named if sensors is None else sensors)
 
 
 class MujocoTask(Task):
@@ -61,7 +71,7 @@ class MujocoTask(Task):
         super().__post_init__()
 
     def _compiled(self) -> Mjb:
-        if not self.xml:
+        if not (self.xml and isinstance(self.xml, str | Path)):
             raise InputError(f"{type(self).__name__} needs `xml`: a path, or the XML itself")
         owner: Any = next(base for base in type(self).__mro__ if "xml" in vars(base))
         file = getattr(sys.modules.get(owner.__module__), "__file__", None)
@@ -82,7 +92,7 @@ class MujocoTask(Task):
     def mj_model(self) -> Any:
         """A new `MjModel`, with this task's settings."""
         model = copy.copy(self.mjb.model)
-        self.apply_settings(model)
+        self.apply_settings(model, spare_data(self.mjb))
         return model
 
     @property
@@ -90,7 +100,8 @@ class MujocoTask(Task):
         edits = type(self).edit is not MujocoTask.edit
         return edits or any(getattr(self, name) != 1 for name in FACTORS)
 
-    def apply_settings(self, model: Any) -> None:
+    def apply_settings(self, model: Any, data: Any) -> None:
+        """To an `MjModel`. Its `MjData` is overwritten."""
         if not self.changes_model:
             return
         try:
@@ -102,20 +113,20 @@ class MujocoTask(Task):
         model.geom_friction[:, 0] *= self.friction
         model.pair_friction[:, :2] *= self.friction
         model.dof_damping *= self.damping
-        mujoco.mj_setConst(model, mujoco.MjData(model))
+        mujoco.mj_resetData(model, data)
+        mujoco.mj_setConst(model, data)
 
     @cached_property
     def physics(self) -> Physics:
         return self.physics_of(self.mj_model() if self.changes_model else self.mjb.model)
 
     def physics_of(self, model: Any) -> Physics:
-        # A clock would show nothing of the episode, since each rollout sets the time.
-        ids = np.flatnonzero(model.sensor_type != mujoco.mjtSensor.mjSENS_CLOCK)
-        named = [name for i in ids if (name := model.sensor(i).name)]
-        kept = named if self.sensors is None else np.ravel(self.sensors).tolist()
-        for name in {*kept} - {*named}:
-            raise _unknown("sensor", name, named)
-        return Physics(self.mjb, model, self.substeps, kept)
+        sensors = None if self.sensors is None else tuple(np.ravel(self.sensors).tolist())
+        return _physics(self.mjb, self.substeps, sensors).with_model(model)
+
+    @cached_property
+    def size(self) -> int:
+        return self.physics.size
 
     @property
     def dt(self) -> float:
@@ -148,11 +159,12 @@ class MujocoTask(Task):
         given = {"qpos": qpos, "qvel": qvel, "act": act, "ctrl": ctrl}
         parts: list[Array] = []
         for name, size in zip(given, (model.nq, model.nv, model.na, model.nu), strict=True):
-            part = np.asarray(given[name], float)
-            if part.shape not in ((), (size,)) or not np.isfinite(part).all():
+            part = np.asarray(given[name])
+            fits = part.dtype.kind in "biuf" and part.shape in ((), (size,))
+            if not (fits and np.isfinite(part).all()):
                 raise InputError(f"{name} must be {size} finite numbers, not {part.tolist()}")
             parts.append(np.broadcast_to(part, size))
-        mujoco.mj_normalizeQuat(model, self.qpos(x := np.concatenate(parts[:3])))
+        mujoco.mj_normalizeQuat(model, self.qpos(x := np.concatenate(parts[:3], dtype=float)))
         return self.physics.sensed(x[None], parts[3][None])[0]
 
     def aligned(self, x: Array, other: Array) -> Array:
@@ -221,7 +233,6 @@ class MujocoTask(Task):
         bodies = [model.body(i).name for i in range(model.nbody)]
         if self.pushed_body and self.pushed_body not in bodies:
             raise _unknown("body", self.pushed_body, bodies)
-        self._tried("start", None, np.random.default_rng(0))
-        if self.size != len(self.state(model.qpos0)):
+        if len(self._tried("start", None, np.random.default_rng(0))) != self.size:
             raise InputError(f"{name}.start must return a whole state; use self.state(qpos, qvel)")
         super().verify()

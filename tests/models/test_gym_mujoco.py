@@ -1,6 +1,8 @@
 """MuJoCo's rollouts as the known model."""
 
 import pickle
+from functools import cache
+from itertools import count
 from pathlib import Path
 
 import cloudpickle
@@ -65,9 +67,14 @@ ELEVEN = {
 }
 
 
+@cache  # since making one takes a probe of up to 2,000 steps
+def short_task(name):
+    return gym_task(f"{name}-v5", steps=24)
+
+
 @pytest.mark.parametrize("name", ELEVEN)
 def test_a_thousand_real_steps_are_the_models(name):
-    task, env = gym_task(f"{name}-v5"), gymnasium.make(f"{name}-v5").unwrapped
+    task, env = short_task(name), gymnasium.make(f"{name}-v5").unwrapped
     actions, real, done = task.actions.sample(np.random.default_rng(5), 1000), [], True
     for i, u in enumerate(actions):
         if done or i % 200 == 0:
@@ -80,6 +87,27 @@ def test_a_thousand_real_steps_are_the_models(name):
     assert np.abs(ours.reward - reward).mean() < ELEVEN[name][1]
     assert np.array_equal(ours.done, done)
     assert not (dynamics.slow_because or ILQR().unsupported(Problem(task, dynamics)))
+
+
+@pytest.mark.parametrize(("part", "complaint"), [(1, "gives reward"), (2, "the episode")])
+def test_a_model_that_is_not_exact_may_be_far_off_rarely(part, complaint):
+    from tasks.gym.adapter import disagreement
+    from tasks.gym.factory import Factory
+    from tasks.gym.robots import InvertedDoublePendulum
+
+    class Off(InvertedDoublePendulum):
+        def predict_step(self, inner, x, u):
+            result = list(super().predict_step(inner, x, u))
+            if next(calls) in wrong:
+                result[part] = not result[part]
+            return result
+
+    env = gymnasium.make("InvertedDoublePendulum-v5")
+    task = Off.of(Factory(env, None, {}), env)
+    calls, wrong = count(), {3}
+    assert not disagreement(task, 500)
+    calls, wrong = count(), {3, 9}
+    assert complaint in disagreement(task, 500)
 
 
 def test_the_sensors_give_the_contact_forces_of_a_model_that_was_edited():
@@ -96,13 +124,15 @@ def test_the_sensors_give_the_contact_forces_of_a_model_that_was_edited():
     assert data.ncon > 1
 
 
-def test_a_factor_reaches_the_model_and_the_environment():
-    task, u = gym_task("Swimmer-v5"), np.ones(2)
-    world = task.replace(mass=2).world()
+@pytest.mark.parametrize("name", ["Swimmer", "Pusher"])  # whose model has sensors added
+def test_a_factor_reaches_the_model_and_the_environment(name):
+    task = short_task(name)
+    world, u = task.replace(mass=2).world(), task.actions.high.astype(float)
     x, x_next = world.reset(0), world.step(u)[0]
     heavy, usual = (model.bind(task).step(x[None], u[None]) for model in (Known(mass=2), Known()))
-    assert heavy.x_next[0] == pytest.approx(x_next)
-    assert usual.x_next[0] != pytest.approx(x_next, abs=0.1)
+    n = task.physics.first_sensor
+    assert heavy.x_next[0, :n] == pytest.approx(x_next[:n])
+    assert usual.x_next[0, :n] != pytest.approx(x_next[:n], abs=0.1)
 
 
 def test_jacobians_agree_with_mujocos_own():
@@ -117,14 +147,13 @@ def test_jacobians_agree_with_mujocos_own():
 
 @pytest.mark.parametrize(("planner", "budget"), [(ILQR(restarts=0), 800), (LQR(), 20)])
 def test_derivative_planners_balance_the_double_pendulum(planner, budget):
-    episode = run_episode(
-        gym_task("InvertedDoublePendulum-v5", steps=30), planner, budget, horizon=30, hold=10
-    )
+    task = short_task("InvertedDoublePendulum").replace(steps=30)
+    episode = run_episode(task, planner, budget, horizon=30, hold=10)
     assert episode.total_reward > 9.3 * 30
 
 
 def test_the_number_of_threads_changes_no_number():
-    task = gym_task("Hopper-v5", steps=4)
+    task = short_task("Hopper").replace(steps=4)
     free = run_episode(task, Shooting(samples=16))
     with threadpool_limits(1):
         assert np.array_equal(run_episode(task, Shooting(samples=16)).states, free.states)
@@ -133,7 +162,7 @@ def test_the_number_of_threads_changes_no_number():
 def test_a_state_that_breaks_the_physics_gives_nan():
     x = np.zeros((2, 4))
     x[1, 2] = 1e12
-    x_next = Known().bind(gym_task("InvertedPendulum-v5")).step(x, np.zeros((2, 1))).x_next
+    x_next = Known().bind(short_task("InvertedPendulum")).step(x, np.zeros((2, 1))).x_next
     assert np.isnan(x_next).tolist() == [[False] * 4, [True] * 4]
 
 

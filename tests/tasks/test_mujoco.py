@@ -6,7 +6,8 @@ import cloudpickle
 import numpy as np
 import pytest
 
-from compare import run_episode
+from compare import Controller, run_episode
+from compare.cli.catalogue import catalogue
 from compare.specs import resolve
 from compare.storage.identity import fingerprint
 from models import Known
@@ -229,6 +230,7 @@ def test_an_unstable_rollout_has_no_return_whatever_the_reward_reads():
     [
         ({"xml": "missing.xml"}, "there is no file .*missing.xml"),
         ({"xml": ""}, "needs `xml`"),
+        ({"xml": mujoco.MjModel.from_xml_string(XML)}, "needs `xml`"),
         ({"xml": "<mujoco><bdy/></mujoco>"}, "MuJoCo cannot load the XML: .*bdy"),
         ({"xml": "<mujoco/>"}, "has no actuators"),
         ({"xml": XML.replace('ctrlrange="-1 2"', "")}, "control 1 of Bad has no range"),
@@ -239,6 +241,7 @@ def test_an_unstable_rollout_has_no_return_whatever_the_reward_reads():
         ({"actions": Box(-1, 1)}, "must be a Box of size 2"),
         ({"start": lambda self, rng: np.zeros(21)}, "use self.state"),
         ({"start": lambda self, rng: self.state([0, 0])}, "qpos must be 11 finite numbers"),
+        ({"start": lambda self, rng: self.state(self.mj_model())}, "qpos must be 11 finite"),
         ({"edit": lambda self, model: model.body("arm")}, "Bad.edit fails"),
         ({"edit": print, "__annotations__": {"mass": float}}, "`mass` is already a factor"),
     ],
@@ -247,6 +250,33 @@ def test_a_mistake_gets_a_short_error(members, message):
     with pytest.raises(InputError, match=message) as error:
         type("Bad", (Rod,), members)().verify()
     assert "\n" not in str(error.value)
+
+
+def test_a_controller_says_how_to_make_a_state(x):
+    controller, data = Controller(Rod(), Random()), data_at(Rod(), x)
+    for wrong in data, np.append(data.qpos, data.qvel):
+        with pytest.raises(InputError, match=r"pass task.state\(data\)"):
+            controller(wrong)
+
+
+def test_the_examples_are_listed():
+    rows = dict(catalogue("tasks")[0].rows)
+    assert "speed=0.0" in rows["mujoco:biped"] and "mjb" not in rows["mujoco:arm"]
+    assert catalogue("mujoco:arm")[0].rows[-1][0] == "goal"
+
+
+def test_an_edit_gives_the_constants_of_the_same_change_in_the_file():
+    hook = '<body name="hook" mocap="true" pos="0 0 {}"/></worldbody>'
+    rope = '<equality><connect body1="rod" body2="hook" anchor="0 0 0"/></equality></mujoco>'
+    xml = XML.replace("</worldbody>", hook).replace("</mujoco>", rope)
+
+    class Hung(Rod):
+        def edit(self, model):
+            model.body("hook").pos[2] = self.goal
+
+    for height in 2.0, 3.0:
+        edited = Hung(xml=xml.format(1), goal=height).mj_model()
+        assert edited.eq_data == pytest.approx(Rod(xml=xml.format(height)).mj_model().eq_data)
 
 
 def test_the_arm_reaches_its_goal_and_the_biped_stays_up():

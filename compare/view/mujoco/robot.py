@@ -10,9 +10,9 @@ from mujoco import mjtGeom, mjtJoint, mjtObj
 from compare.view.mujoco.geoms import solids
 from compare.view.mujoco.ground import Floor
 from compare.view.mujoco.raster import Solid
+from tasks.mujoco.physics import BALL, FREE
 from tasks.settings import Array
 
-FREE, BALL = int(mjtJoint.mjJNT_FREE), int(mjtJoint.mjJNT_BALL)
 SLIDE, HINGE = int(mjtJoint.mjJNT_SLIDE), int(mjtJoint.mjJNT_HINGE)
 
 
