@@ -9,6 +9,7 @@ from models import Known, Model
 from models.dynamics import cvar
 from planners import ICEM, ILQR, UCT, PlanningError, Problem, Shooting
 from tasks import Box, Discrete, InputError, PointMass, Task
+from tasks.gym import gym_task
 
 TASK, X = PointMass(), np.array([-1.0, 0.0])
 MASSES = np.linspace(0.5, 2, 8)
@@ -148,6 +149,18 @@ def test_a_robot_has_a_mass_for_each_particle():
     candidates = problem.sample_actions(np.random.default_rng(0), 3)
     each = [Problem(task, Known(mass=mass)).returns(x, candidates) for mass in (1, 3)]
     assert np.array_equal(problem.returns(x, candidates, risk=0), np.min(each, axis=0))
+
+
+def test_a_gymnasium_environment_has_a_mass_for_each_particle():
+    gymnasium = pytest.importorskip("gymnasium")
+    task, actions, real = gym_task("Pendulum-v1"), np.full((1, 10, 1), 1.5), []
+    for mass in 0.5, 3.0:
+        (env := gymnasium.make("Pendulum-v1").unwrapped).reset(seed=0)
+        env.m = mass
+        real.append(sum(env.step(u)[1] for u in actions[0]))
+    problem = Problem(task, Known(mass=(0.5, 3), particles=2), horizon=10)
+    found = [problem.returns(task.world().reset(0), actions, risk)[0] for risk in (0, 1)]
+    assert found == pytest.approx([min(real), np.mean(real)])
 
 
 def test_a_pair_is_a_range_only_where_the_task_wants_a_number():
