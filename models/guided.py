@@ -28,10 +28,11 @@ from tasks import InputError, Task
 from tasks.settings import Array, Between, Count
 
 PER_ROW = 600  # simulated transitions for each new real one
-LEARNED_LENGTH = 300  # steps of a rollout in a learned model, whose errors compound
+LEARNED_LENGTH = 100  # steps of a rollout in a learned model, whose errors compound
 # The first policy settles on a gait that suits a poor model, so a new one starts at so many rows.
 RESTART_ROWS, RESTART_TRAINING = 4000, 1_200_000
 MARGIN = 0.3  # it is trusted this share of the data's range beyond them
+DEVIATIONS = 5  # nor far from the policy's usual states, or it may learn to run on its back
 MOST_CHOICES = 2048
 START_SEEDS = range(2_000_000_000, 2_000_000_500)  # far from the seeds of any table
 
@@ -108,13 +109,14 @@ class Guided(Wrapper, Learner):
         actor = Network.new(rng, features, [self.hidden or 64] * 2, choices or space.size)
         critic = Network.new(rng, features, [self.hidden or (128 if len(features) > 8 else 64)] * 2)
         for network in actor, critic:
-            network.standardise_inputs(with_time(data.x, data.t))
+            network.standardise_inputs(with_time(data.x, data.t)[data.t < data.t.min() + 20])
         some = data[rng.integers(len(data), size=500)]  # so that the reward's units do not matter
         rewards = np.nan_to_num(dynamics.step(some.x, some.u, some.t).reward, posinf=0, neginf=0)
         critic.output_scale[1] = 10 * np.abs(rewards).mean() or 1.0
         if not choices:
             actor.output_scale[:] = (space.search_low + space.search_high) / 2, space.scale
-        policy = Policy(actor, np.full(0 if choices else space.size, np.log(0.6)))
+        std = min(0.6, space.size**-0.5)  # costly noise would make a quick end look best
+        policy = Policy(actor, np.full(0 if choices else space.size, np.log(std)))
         return GuidedModel(model=self.model, system=data.system, actor=policy, critic=critic)
 
     def region(
@@ -127,14 +129,13 @@ class Guided(Wrapper, Learner):
             starts = np.array([world.reset(seed) for seed in START_SEEDS])
             return ppo.Region(with_time(starts, 0), task.steps)
         z, seen = with_time(data.x, data.t), np.vstack([data.x, data.x_next])
-        starts = rng.choice(z[data.t == data.t.min()], 4000)
-        if earlier.iterations:  # half are the best of four, as a fallen robot has little to teach
-            ranks = rng.integers(len(z), size=(4, len(starts))).max(axis=0)
-            starts = np.vstack([starts, z[earlier.critic(z)[:, 0].argsort()[ranks]]])
         margin = MARGIN * np.ptp(seen, axis=0) + 1e-6 * (1 + np.abs(seen[0]))
-        margin[list(task.angles)] = np.inf
-        low, high = seen.min(axis=0) - margin, seen.max(axis=0) + margin
-        return ppo.Region(starts, min(LEARNED_LENGTH, task.steps), low, high)
+        features = earlier.critic.features
+        margin[~np.isin(np.arange(task.size), features[features[:, 1] == PLAIN, 0])] = np.inf
+        limits = seen.min(axis=0) - margin, seen.max(axis=0) + margin, DEVIATIONS
+        region = ppo.Region(z[data.t == data.t.min()], min(LEARNED_LENGTH, task.steps), *limits)
+        near = np.vstack([region.starts, z[region.contains(z, earlier.critic)]])
+        return region._replace(starts=np.vstack([rng.choice(region.starts, len(near) // 3), near]))
 
 
 class GuidedModel(Wrapper):

@@ -53,6 +53,11 @@ class Region(NamedTuple):
     length: int  # in steps
     low: Array | float = -np.inf
     high: Array | float = np.inf
+    deviations: float = np.inf  # from the mean of the states that the policy has visited lately
+
+    def contains(self, z: Array, network: Network) -> Array:
+        inside = ((self.low < z[:, :-1]) & (z[:, :-1] < self.high)).all(axis=1)
+        return inside & (np.abs(network.inputs(z)).max(axis=1) < self.deviations)
 
 
 def train(
@@ -101,9 +106,10 @@ def simulate(
                 z[:, :-1], policy.action(a, task.actions), t, w, particle
             )
             done |= t + 1 == task.steps
-            outside = ~(((region.low < x) & (x < region.high)).all(axis=1) & np.isfinite(reward))
+            z_next = with_time(x, t + 1)
+            outside = ~(region.contains(z_next, network) & np.isfinite(reward))
             last = done | outside | (age + 1 == region.length)
-            reward, z_next = np.where(outside, 0.0, reward), with_time(x, t + 1)
+            reward = np.where(outside, 0.0, reward)
             steps.append((z, outputs, a, reward, z_next, done, outside, last))
             z = np.where(last[:, None], starts[rng.integers(len(starts), size=ACTORS)], z_next)
             age = np.where(last, 0, age + 1)
@@ -119,9 +125,13 @@ def advantages(
     V_next, unseen = np.roll(V, -1, axis=0), steps.last.copy()
     unseen[-1] = True
     V_next[unseen] = value(steps.z_next[unseen])[:, 0]
-    V_next[steps.done] = 0.0
     V_next[steps.outside] = V.min()
-    A = steps.reward + gamma * V_next - V
+    discount = gamma * (steps.outside | ~steps.done)
+    # Bootstrapping finds the level of V slowly, so shift it to where delta has a mean of 0.
+    shift = np.mean(steps.reward + discount * V_next - V) / np.mean(1 - discount) / 2
+    value.output_scale[0] += shift
+    V, V_next = V + shift, V_next + shift
+    A = steps.reward + discount * V_next - V
     lambda_ = max(1 - 10 * (1 - gamma), 0.9)  # its horizon is a tenth of gamma's
     for t in reversed(range(STEPS - 1)):
         A[t] += gamma * lambda_ * ~steps.last[t] * A[t + 1]

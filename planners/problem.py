@@ -306,7 +306,7 @@ class Problem:
             scores[closest] = _padded(np.fmax(returns, -np.inf), closest.sum())
         return scores
 
-    def propose(self, x: Array, n: int, ahead: Array) -> tuple[Array, Array]:
+    def propose(self, x: Array, n: int, ahead: Array, risk: float = 1.0) -> tuple[Array, Array]:
         """n candidates from the model's learned policy, and their `returns`.
 
         The first starts with the actions `ahead`, and the first two take no random actions.
@@ -332,7 +332,7 @@ class Problem:
         if self.clock:
             self.clock.record(PROPOSALS, n * self.horizon * self.particle_cost)
         if self.stochastic or self.constraints:
-            return candidates, self.returns(x, candidates)
+            return candidates, self.returns(x, candidates, risk)
         self.meter.candidates += n
         return candidates, np.fmax(returns, -np.inf)
 

@@ -30,7 +30,7 @@ def plan_from_proposals(
         return planner.plan_in_time(problem, x, previous, rng)
 
     ahead = previous.actions[problem.t - previous.start :] if previous else problem.rest()[:0]
-    candidates, returns = problem.propose(x, n, ahead)
+    candidates, returns = problem.propose(x, n, ahead, planner.worst_share)
     proposal = OpenLoop(problem, candidates[returns.argmax()])
     with problem.at_most(problem.remaining - last_look):
         plan = planner.plan_in_time(problem, x.copy(), proposal, rng)
