@@ -125,13 +125,17 @@ def advantages(
     V_next, unseen = np.roll(V, -1, axis=0), steps.last.copy()
     unseen[-1] = True
     V_next[unseen] = value(steps.z_next[unseen])[:, 0]
-    V_next[steps.outside] = V.min()
-    discount = gamma * (steps.outside | ~steps.done)
-    # Bootstrapping finds the level of V slowly, so shift it to where delta has a mean of 0.
-    shift = np.mean(steps.reward + discount * V_next - V) / np.mean(1 - discount) / 2
+    V_next[steps.outside] = 0.0  # it may be NaN
+    # Leaving the region ends a rollout with the lowest value. The bound keeps that from feeding
+    # on itself.
+    lowest = max(V.min(), min(steps.reward.min(), 0) / (1 - gamma))
+    reward = np.where(steps.outside, lowest, steps.reward)
+    discount = gamma * ~(steps.done | steps.outside)
+    # Bootstrapping finds the level of V slowly, so go halfway to where delta has a mean of 0.
+    shift = np.mean(reward + discount * V_next - V) / np.mean(1 - discount) / 2
     value.output_scale[0] += shift
     V, V_next = V + shift, V_next + shift
-    A = steps.reward + discount * V_next - V
+    A = reward + discount * V_next - V
     lambda_ = max(1 - 10 * (1 - gamma), 0.9)  # its horizon is a tenth of gamma's
     for t in reversed(range(STEPS - 1)):
         A[t] += gamma * lambda_ * ~steps.last[t] * A[t + 1]
