@@ -47,7 +47,7 @@ def measure(
 
 def by_span(trials: pd.DataFrame) -> pd.DataFrame:
     """Each seed's mean return, over the trials that ended in each span of real steps."""
-    span = trials.groupby("seed")["real_steps"].max().min() // 100 * 100 / SPANS
+    span = float(f"{trials.groupby('seed')['real_steps'].max().min():.2g}") / SPANS
     ends = np.ceil(trials["real_steps"] / span).clip(upper=SPANS) * span
     return trials.groupby([ends, "seed"])["return"].mean().reset_index()
 

@@ -272,3 +272,12 @@ def test_the_catalogue_lists_every_study_file(capsys):
         assert all(f"\n{name} " in listing for name in studies.STUDIES)
     assert cli.main(["list", "distil"]) == 0
     assert "lets the student drive" in capsys.readouterr().out
+
+
+def test_the_learning_curve_is_set_beside_published_ones():
+    sizes = {"tasks": ["gym:Hopper-v5(steps=10)"], "steps": 20, "seeds": 1}
+    study, data, sentence = perform("efficiency", **sizes)
+    assert list(data["real_steps"]) == [10, 20] and data["training"].max() > 0
+    assert sentence == "Hopper's return after 20 steps is below SAC's after 16,700."
+    better = data.assign(**{"return": 600.0})
+    assert study.present(better).sentence.endswith("is above SAC's after 50,000.")
