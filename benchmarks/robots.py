@@ -20,12 +20,12 @@ from tasks.gym import gym_task
 # The rounds of training. Then SAC's return and the best agent's, on v3, from the benchmark of RL
 # Baselines3 Zoo (Raffin 2020).
 ROBOTS = {
-    "Swimmer": (2, 346, 366),
+    "Swimmer": (4, 346, 366),
     "Hopper": (3, 2326, 3754),
     "Walker2d": (4, 3863, 4933),
-    "Ant": (6, 4616, 5813),
-    "HalfCheetah": (3, 9535, 12_090),
-    "Humanoid": (2, 6232, 7239),
+    "Ant": (2, 4616, 5813),
+    "HalfCheetah": (2, 9535, 12_090),
+    "Humanoid": (1, 6232, 7239),
 }
 LEARNER = Guided(model=Known(), training=500_000, discount=0.999)  # one round
 PLANNER, BUDGET, HORIZON, SEEDS = MPPI(iterations=2), 200, 5, range(3)
