@@ -118,7 +118,9 @@ class Controller(RecedingHorizon):
                 return super()._action(x, began)
             except LookupError:  # perhaps the horizon has passed the end of a table that t indexes
                 horizon = self.conditions.horizon or self.task.horizon
-                if not (end := self._end_of_table(x, self.conditions.predicted_steps + horizon)):
+                ahead = self.conditions.predicted_steps + horizon
+                endless = self._steps_on(self.dynamics) == math.inf  # or the table is too short
+                if not (endless and (end := self._end_of_table(x, ahead))):
                     raise
             self.steps = end
             return super()._action(x, began)

@@ -88,7 +88,7 @@ def measure(
             rows.append([name, size, seed, *play(model, seed, episodes), *accuracy(model, hits)])
         for name, known in REFERENCES.items():
             outcome = play(known, seed, episodes)
-            rows += [[name, size, seed, *outcome] for size in sizes]
+            rows += [[name, size, seed, *outcome, *[np.nan] * 3] for size in sizes]
     measures = ["return", "over", "error", "aleatoric", "epistemic"]
     return pd.DataFrame(rows, columns=["model", "rows", "seed", *measures])
 

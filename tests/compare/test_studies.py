@@ -275,9 +275,9 @@ def test_the_catalogue_lists_every_study_file(capsys):
 
 
 def test_the_learning_curve_is_set_beside_published_ones():
-    sizes = {"tasks": ["gym:Hopper-v5(steps=10)"], "steps": 20, "seeds": 1}
+    sizes = {"tasks": ["gym:Hopper-v5(steps=5)"], "steps": 15, "seeds": 1}
     study, data, sentence = perform("efficiency", **sizes)
-    assert list(data["real_steps"]) == [10, 20] and data["training"].max() > 0
-    assert sentence == "Hopper's return after 20 steps is below SAC's after 16,700."
+    assert list(data["real_steps"]) == [5, 10, 15] and data["training"].max() > 0
+    assert sentence == "Hopper's return after 15 steps is below SAC's after 16,700."
     better = data.assign(**{"return": 600.0})
     assert study.present(better).sentence.endswith("is above SAC's after 50,000.")

@@ -5,13 +5,14 @@ import pytest
 
 from compare import Unsupported, fitting, run_episode
 from compare.contracts import run_checks
-from models import DE, MODELS, PE, Known, Model
+from models import DE, MODELS, PE, Guided, Known, Model
 from planners import CEM, DDP, ILQR, PLANNERS, Planner, PlanningError, Problem, Shooting
 from tasks import TASKS, Box, Frozenlake, Pendulum, PointMass, Task
 
 QUICK = {"updates": 100, "data": 200}
 SUBJECTS = [cls() for cls in (*TASKS.values(), *PLANNERS.values())]
-SUBJECTS += [cls(**QUICK) if issubclass(cls, PE) else cls() for cls in MODELS.values()]
+SUBJECTS += [Guided(model=PE(**QUICK), training=1)]
+SUBJECTS += [c(**QUICK) if issubclass(c, PE) else c() for c in MODELS.values() if c is not Guided]
 
 
 @pytest.mark.parametrize("subject", SUBJECTS, ids=lambda subject: subject.name())
