@@ -22,13 +22,13 @@ from tasks.gym import gym_task
 ROBOTS = {
     "Swimmer": (4, 346, 366),
     "Hopper": (3, 2326, 3754),
-    "Walker2d": (4, 3863, 4933),
+    "Walker2d": (6, 3863, 4933),
     "Ant": (2, 4616, 5813),
     "HalfCheetah": (2, 9535, 12_090),
     "Humanoid": (1, 6232, 7239),
 }
 LEARNER = Guided(model=Known(), training=500_000, discount=0.999)  # one round
-PLANNER, BUDGET, HORIZON, SEEDS = MPPI(iterations=2), 200, 5, range(3)
+PLANNER, BUDGET, HORIZON, SEEDS = MPPI(iterations=2, sigma=0.3), 200, 2, range(3)
 
 
 def trained(task: Task, rounds: int, stem: Path) -> Model:
