@@ -199,7 +199,7 @@ def design_learning(
             probe = BoundModel(seen, fitting.fit(quick, few_rows, 0, seen))
         # A model that does not learn stands beside the first learner, at that one's budget.
         leader = model if isinstance(model, Learner) else named_models[learners[0]]
-        usual, budget, horizon = _defaults(leader, task)
+        usual, budget, horizon = _defaults(leader, task, settings.get("hold", 1))
         usual = defaults.DISCRETE_PLANNER if isinstance(task.actions, Discrete) else usual
         for label, planner in (named_planners or experiment.named("planner", usual)).items():
             for conditions in grid(planner, budgets, horizons or horizon, [budget], **settings):
@@ -219,10 +219,10 @@ def design_learning(
     return experiment
 
 
-def _defaults(learner: Model, task: Task) -> tuple[str, int, int | None]:
+def _defaults(learner: Model, task: Task, hold: int) -> tuple[str, int, int | None]:
     """The planner, the budget and the horizon."""
     if isinstance(learner, Guided) and learner.value:
-        horizon = min(task.horizon, defaults.GUIDED_HORIZON)
+        horizon = max(min(task.horizon, defaults.GUIDED_HORIZON), hold)
         return defaults.GUIDED_PLANNER, defaults.GUIDED_BUDGET, horizon
     return defaults.LEARN_PLANNER, defaults.LEARN_BUDGET, None
 

@@ -29,10 +29,10 @@ from tasks.settings import Array, Between, Count
 
 PER_ROW = 600  # simulated transitions for each new real one
 LEARNED_LENGTH = 100  # steps of a rollout in a learned model, whose errors compound
+MARGIN = 0.3  # it is trusted this share of the data's range beyond them
+DEVIATIONS = 5  # from the policy's usual states; given more room, a robot learns to run on its back
 # The first policy settles on a gait that suits a poor model, so a new one starts at so many rows.
 RESTART_ROWS, RESTART_TRAINING = 4000, 1_200_000
-MARGIN = 0.3  # it is trusted this share of the data's range beyond them
-DEVIATIONS = 5  # nor far from the policy's usual states, or it may learn to run on its back
 MOST_CHOICES = 2048
 START_SEEDS = range(2_000_000_000, 2_000_000_500)  # far from the seeds of any table
 
@@ -49,9 +49,7 @@ class Guided(Wrapper, Learner):
     proposals: Share = 0.3  # the share of the budget for the policy's rollouts; 0 is no policy
     training: Count | None = None  # simulated transitions in a fit; by default 600 a new row
     discount: Discount | None = None  # by default 0.99, or 0.995 if episodes can end early
-    hidden: Width | None = (
-        None  # units a layer; by default 64, and 128 for a value of over 8 inputs
-    )
+    hidden: Width | None = None  # units a layer; by default 64, or 128 for a value of over 8 inputs
 
     def validate(self) -> None:
         if not isinstance(self.model, Model):
@@ -86,10 +84,7 @@ class Guided(Wrapper, Learner):
         earlier = earlier or self.untrained(features, data, dynamics, rng)
 
         actor = Policy(earlier.actor.network.copy(), earlier.actor.log_std.copy())
-        critic, region = (
-            earlier.critic.copy(),
-            self.region(data, dynamics.task, earlier, rng),
-        )
+        critic, region = earlier.critic.copy(), self.region(data, dynamics.task, earlier, rng)
         done, more = earlier.iterations, ceil((self.training or wanted) / ppo.TRANSITIONS)
         usual = 0.995 if dynamics.task.defines("done") else 0.99
         gamma = usual if self.discount is None else self.discount
