@@ -230,7 +230,7 @@ def model_error_table(comparison: Comparison) -> Table | None:
 
 def network_note(cell: Cell) -> list[str]:
     """What a learned value and policy cost, beyond the budget."""
-    if not (len(cell.ok) and cell.ok["training"].max() > 0):
+    if not cell.ok["network_calls"].sum():
         return []
     calls = brief(cell.ok["network_calls"].sum() / cell.ok["steps"][cell.ok["training"] > 0].sum())
     return [
