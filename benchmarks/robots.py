@@ -28,7 +28,8 @@ ROBOTS = {
     "Humanoid": (1, 6232, 7239),
 }
 LEARNER = Guided(model=Known(), training=500_000, discount=0.999)  # one round
-PLANNER, BUDGET, HORIZON, SEEDS = MPPI(iterations=2, sigma=0.3), 200, 2, range(3)
+PLANNER, BUDGET, HORIZON, SEEDS = MPPI(iterations=1), 400, 20, range(3)
+PROPOSALS = 0.6
 
 
 def trained(task: Task, rounds: int, stem: Path) -> Model:
@@ -40,7 +41,7 @@ def trained(task: Task, rounds: int, stem: Path) -> Model:
             print(f"{file.stem}: trained in {time.process_time() - began:.0f} CPU s", flush=True)
         model = load_model(file)
     assert model
-    return model
+    return model.replace(proposals=PROPOSALS)
 
 
 def policy_alone(task: Task, model: Model, seed: int) -> float:
