@@ -127,7 +127,9 @@ class Guided(Wrapper, Learner):
         margin = MARGIN * np.ptp(seen, axis=0) + 1e-6 * (1 + np.abs(seen[0]))
         features = earlier.critic.features
         margin[~np.isin(np.arange(task.size), features[features[:, 1] == PLAIN, 0])] = np.inf
-        limits = seen.min(axis=0) - margin, seen.max(axis=0) + margin, DEVIATIONS
+        # Where a fall ends the episode that limit is needless, and may shrink onto standing still.
+        deviations = np.inf if task.defines("done") else DEVIATIONS
+        limits = seen.min(axis=0) - margin, seen.max(axis=0) + margin, deviations
         region = ppo.Region(z[data.t == data.t.min()], min(LEARNED_LENGTH, task.steps), *limits)
         near = np.vstack([region.starts, z[region.contains(z, earlier.critic)]])
         return region._replace(starts=np.vstack([rng.choice(region.starts, len(near) // 3), near]))

@@ -55,10 +55,9 @@ class Region(NamedTuple):
     high: Array | float = np.inf
     deviations: float = np.inf  # from the mean of the states that the policy has visited lately
 
-    def contains(self, z: Array, network: Network, done: Array | bool = False) -> Array:
-        """A state that ends an episode, such as a goal, may be unusual."""
+    def contains(self, z: Array, network: Network) -> Array:
         inside = ((self.low < z[:, :-1]) & (z[:, :-1] < self.high)).all(axis=1)
-        return inside & (done | (np.abs(network.inputs(z)).max(axis=1) < self.deviations))
+        return inside & (np.abs(network.inputs(z)).max(axis=1) < self.deviations)
 
 
 def train(
@@ -108,7 +107,7 @@ def simulate(
             )
             done |= t + 1 == task.steps
             z_next = with_time(x, t + 1)
-            outside = ~(region.contains(z_next, network, done) & np.isfinite(reward))
+            outside = ~(region.contains(z_next, network) & np.isfinite(reward))
             last = done | outside | (age + 1 == region.length)
             reward = np.where(outside, 0.0, reward)
             steps.append((z, outputs, a, reward, z_next, done, outside, last))
