@@ -33,6 +33,7 @@ MARGIN = 0.3  # it is trusted this share of the data's range beyond them
 DEVIATIONS = 5  # from the policy's usual states; given more room, a robot learns to run on its back
 # The first policy settles on a gait that suits a poor model, so a new one starts at so many rows.
 RESTART_ROWS, RESTART_TRAINING = 4000, 1_200_000
+SMALL = 8  # inputs
 MOST_CHOICES = 2048
 START_SEEDS = range(2_000_000_000, 2_000_000_500)  # far from the seeds of any table
 
@@ -102,7 +103,9 @@ class Guided(Wrapper, Learner):
         if choices > MOST_CHOICES:
             raise InputError(f"guided takes up to {MOST_CHOICES:,} actions, not {choices:,}")
         actor = Network.new(rng, features, [self.hidden or 64] * 2, choices or space.size)
-        critic = Network.new(rng, features, [self.hidden or (128 if len(features) > 8 else 64)] * 2)
+        critic = Network.new(
+            rng, features, [self.hidden or (128 if len(features) > SMALL else 64)] * 2
+        )
         for network in actor, critic:
             network.standardise_inputs(with_time(data.x, data.t)[data.t < data.t.min() + 20])
         some = data[rng.integers(len(data), size=500)]  # so that the reward's units do not matter
@@ -127,8 +130,8 @@ class Guided(Wrapper, Learner):
         margin = MARGIN * np.ptp(seen, axis=0) + 1e-6 * (1 + np.abs(seen[0]))
         features = earlier.critic.features
         margin[~np.isin(np.arange(task.size), features[features[:, 1] == PLAIN, 0])] = np.inf
-        # Where a fall ends the episode that limit is needless, and may shrink onto standing still.
-        deviations = np.inf if task.defines("done") else DEVIATIONS
+        # That limit can shrink onto one pose, so it is only for a robot that a fall does not stop.
+        deviations = DEVIATIONS if len(features) > SMALL and not task.defines("done") else np.inf
         limits = seen.min(axis=0) - margin, seen.max(axis=0) + margin, deviations
         region = ppo.Region(z[data.t == data.t.min()], min(LEARNED_LENGTH, task.steps), *limits)
         near = np.vstack([region.starts, z[region.contains(z, earlier.critic)]])
