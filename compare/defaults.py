@@ -11,7 +11,8 @@ TARGET_SHARE = 0.95  # the default target return is at least this far from `rand
 LEARN_TASK, LEARN_MODEL, LEARN_SEEDS, LEARN_TRIALS = "cartpole", "guided", 1, 10
 LEARN_PLANNER, LEARN_BUDGET = "icem", 60_000
 GUIDED_PLANNER, GUIDED_BUDGET, GUIDED_HORIZON = "mppi", 3000, 4  # a learned value sees the rest
-DISCRETE_PLANNER = "cem"  # in place of either
+SMALL_GUIDED_BUDGET = 20_000
+DISCRETE_PLANNER = "cem"  # in place of either planner
 
 FIT_MODEL = "pe"  # also the learned model of the default comparison
 TUNE_BUDGETS, TUNE_SEEDS, TUNE_TRIALS = (1000, 10_000), 6, 24

@@ -22,6 +22,7 @@ from compare.storage.learned import RunFiles
 from compare.sweeps import Experiment, check_size, grid, labels, seed_range
 from models import Guided, Identified, Known, Learner, Model, System
 from models.data import FEWEST_ROWS
+from models.guided import SMALL
 from models.model import innermost
 from models.simulators.compiled import CompiledDynamics
 from tasks import Discrete, InputError, Task
@@ -221,10 +222,12 @@ def design_learning(
 
 def _defaults(learner: Model, task: Task, hold: int) -> tuple[str, int, int | None]:
     """The planner, the budget and the horizon."""
-    if isinstance(learner, Guided) and learner.value:
-        horizon = max(min(task.horizon, defaults.GUIDED_HORIZON), hold)
-        return defaults.GUIDED_PLANNER, defaults.GUIDED_BUDGET, horizon
-    return defaults.LEARN_PLANNER, defaults.LEARN_BUDGET, None
+    if not (isinstance(learner, Guided) and learner.value):
+        return defaults.LEARN_PLANNER, defaults.LEARN_BUDGET, None
+    if task.size <= SMALL:  # a search finds the way there sooner than the policy does
+        return defaults.LEARN_PLANNER, defaults.SMALL_GUIDED_BUDGET, None
+    horizon = max(min(task.horizon, defaults.GUIDED_HORIZON), hold)
+    return defaults.GUIDED_PLANNER, defaults.GUIDED_BUDGET, horizon
 
 
 def learn(

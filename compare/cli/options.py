@@ -172,13 +172,14 @@ def parser() -> Parser:
 
     command = add("learn", "Learn a model and plan on it, trial by trial (PETS).")
     command.sweeping(
-        defaults.LEARN_SEEDS, task=(defaults.LEARN_TASK,), planner=(defaults.GUIDED_PLANNER,),
-        model=(defaults.LEARN_MODEL,), budget=(defaults.GUIDED_BUDGET,),
+        defaults.LEARN_SEEDS, task=(defaults.LEARN_TASK,), planner=(defaults.LEARN_PLANNER,),
+        model=(defaults.LEARN_MODEL,), budget=(defaults.SMALL_GUIDED_BUDGET,),
     )  # fmt: skip
     command.epilog = (
-        f"{command.epilog} On guided, the default horizon is {defaults.GUIDED_HORIZON}. On other "
-        f"models the defaults are {defaults.LEARN_PLANNER} and a budget of {defaults.LEARN_BUDGET}"
-        f", so `--model pe` is plain PETS. Discrete actions get {defaults.DISCRETE_PLANNER}."
+        f"{command.epilog} Those defaults are for a small task. On a larger one they are "
+        f"{defaults.GUIDED_PLANNER}, a budget of {defaults.GUIDED_BUDGET} and a horizon of "
+        f"{defaults.GUIDED_HORIZON}. `--model pe` is plain PETS, with a budget of "
+        f"{defaults.LEARN_BUDGET}. Discrete actions get {defaults.DISCRETE_PLANNER}."
     )
     command.number(
         "--trials", "the trials after the first, random one", shown=defaults.LEARN_TRIALS
