@@ -36,7 +36,7 @@ SPANS = 10  # of real steps, since Hopper's trials differ in length
 
 
 def measure(
-    tasks: Sequence[str] = ("gym:HalfCheetah-v5", "gym:Hopper-v5"), steps: int = 20_000,
+    tasks: Sequence[str] = ("gym:HalfCheetah-v5", "gym:Hopper-v5"), steps: int = 21_000,
     seeds: int = 3,
 ) -> pd.DataFrame:  # fmt: skip
     folder = (
@@ -60,7 +60,7 @@ def present(rows: pd.DataFrame) -> Finding:
     for ax, (task, trials) in zip(axes, groups, strict=True):
         robot, spans = next(name for name in PUBLISHED if name in task), by_span(trials)
         name = "{planner} on {model}".format(**trials.iloc[0])
-        curve(ax, spans, "real_steps", label=f"{name} (measured)", color=BLUE, linewidth=3)
+        curve(ax, spans, "real_steps", label=name, color=BLUE, linewidth=3)
         steps = spans["real_steps"].max()
         last = mean(spans[spans["real_steps"] == steps])
         table.rows.append([robot, name, f"{steps:,.0f}", interval(last)])
@@ -69,7 +69,7 @@ def present(rows: pd.DataFrame) -> Finding:
             table.rows += [[robot, method, f"{n:,}", f"{value:,}"] for n, value in points.items()]
         ax.set(title=robot, xlabel="real steps", ylabel="return", xticks=range(0, 100_001, 50_000))
         ax.xaxis.set_major_formatter("{x:,.0f}")
-        ax.legend(loc="lower right")
+        ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.14), ncols=3, columnspacing=1)
         passed = [n for n, value in PUBLISHED[robot]["SAC"].items() if last.mean > value]
         verdict = f"above SAC's after {max(passed):,}" if passed else "below SAC's after 16,700"
         claims.append(f"{robot}'s return after {steps:,.0f} steps is {verdict}")
