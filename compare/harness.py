@@ -106,9 +106,8 @@ class Episode:
         if self.dynamics.constraints:
             broken = f", broke a constraint by {self.violation:.3g}"
             verdict += ", feasible" if self.feasible else broken
-        calls = f" and {self.network_calls / self.steps:,.0f} network calls" * bool(
-            self.network_calls
-        )
+        per_step = self.network_calls / self.steps
+        calls = f" and {per_step:,.0f} network calls" if per_step else ""
         return (
             f"{self.planner.label} on {self.task.label}: return {self.total_reward:.6g} in "
             f"{self.steps} steps{verdict}; {self.transitions / self.steps:,.0f} transitions"

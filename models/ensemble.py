@@ -40,8 +40,8 @@ class Normaliser(NamedTuple):
         unit = np.array([[0.0], [1.0]]).repeat(len(features), axis=1)
         plain = np.array([kind == kernel.PLAIN for _, kind in features])
         sources = np.array(features)[plain, 0]
-        unit[:, plain] = _centre_and_spread(np.hstack([data.x, data.u])[:, sources], 1.0)
-        return cls(np.array(features), unit, _centre_and_spread(data.change, 1e-9), _levels(data))
+        unit[:, plain] = centre_and_spread(np.hstack([data.x, data.u])[:, sources], 1.0)
+        return cls(np.array(features), unit, centre_and_spread(data.change, 1e-9), _levels(data))
 
     def inputs(self, data: Dataset) -> Array:
         """[N, padded inputs]"""
@@ -54,7 +54,7 @@ class Normaliser(NamedTuple):
         return np.ascontiguousarray((data.change - self.target_scale[0]) / self.target_scale[1])
 
 
-def _centre_and_spread(values: Array, if_constant: float) -> Array:
+def centre_and_spread(values: Array, if_constant: float) -> Array:
     centre, spread = values.mean(axis=0), values.std(axis=0)
     return np.array([centre, np.where(spread > 1e-12 * (1 + np.abs(centre)), spread, if_constant)])
 

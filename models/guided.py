@@ -130,7 +130,7 @@ class Guided(Wrapper, Learner):
         margin = MARGIN * np.ptp(seen, axis=0) + 1e-6 * (1 + np.abs(seen[0]))
         features = earlier.critic.features
         margin[~np.isin(np.arange(task.size), features[features[:, 1] == PLAIN, 0])] = np.inf
-        # That limit can shrink onto one pose, so it is only for a robot that a fall does not stop.
+        # DEVIATIONS can shrink onto one pose, so it is only for a robot that a fall does not stop.
         deviations = DEVIATIONS if len(features) > SMALL and not task.defines("done") else np.inf
         limits = seen.min(axis=0) - margin, seen.max(axis=0) + margin, deviations
         region = ppo.Region(z[data.t == data.t.min()], min(LEARNED_LENGTH, task.steps), *limits)

@@ -9,6 +9,7 @@ from scipy.special import expit
 
 from models.data import Dataset, System
 from models.dynamics import Dynamics
+from models.ensemble import centre_and_spread
 from models.kernels.block import DONE, REWARD, Kernel
 from models.model import Wrapper
 from models.networks.kernel import COSINE, PLAIN, SINE
@@ -192,9 +193,7 @@ def _network(
     features += [(i, kind) for i in angles for kind in (SINE, COSINE)]
     features += [(nx, action) for action in range(data.system.choices)]
     network = earlier.copy() if earlier else Network.new(rng, features, HIDDEN)
-    deviation = plain.std(axis=0)
-    constant = deviation <= 1e-12 * (1 + np.abs(plain[0]))
-    network.input_scale[:, :count] = plain.mean(axis=0), np.where(constant, 1.0, deviation)
+    network.input_scale[:, :count] = centre_and_spread(plain, 1.0)
     return network, network.inputs(z)
 
 
